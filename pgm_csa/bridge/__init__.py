@@ -1,0 +1,1 @@
+"""The border with pgmpy, and the only place that imports it."""

@@ -1,0 +1,1 @@
+"""Arrays in, beliefs out. Knows nothing of images or pgmpy."""
