@@ -1,19 +1,49 @@
 """Compiles every Cython kernel in the package; the rest of the build is in pyproject.toml."""
 
+import os
+import platform
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+CHECKED = bool(os.environ.get("PGM_CSA_BOUNDSCHECK"))
 DIRECTIVES = {
     "language_level": 3,
-    "boundscheck": False,
+    "boundscheck": CHECKED,
     "wraparound": False,
-    "initializedcheck": False,
+    "initializedcheck": CHECKED,
     "cdivision": True,
 }
-extensions = [
-    Extension(f"pgm_csa.{source.stem}", [str(source)], extra_compile_args=["-O3", "-g0"])
-    for source in sorted(Path("pgm_csa").glob("*.pyx"))
-]
-setup(ext_modules=cythonize(extensions, build_dir="build", compiler_directives=DIRECTIVES))
+COMMON_FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-fno-math-errno", "-fno-wrapv", "-Wno-psabi"]
+# The kernels count on inlining to turn sizes into constants.
+COMMON_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+
+# A vectorised kernel is built once per instruction set; pgm_csa/kernels.py picks one at run time.
+VECTORISED = {"_lbp"}
+INSTRUCTION_SETS = {"": []}
+if platform.machine() == "x86_64" and sysconfig.get_platform().endswith("x86_64"):
+    AVX2 = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["_avx2"] = AVX2
+    INSTRUCTION_SETS["_avx512"] = [*AVX2, "-mavx512f", "-mavx512vl", "-mprefer-vector-width=512"]
+# These are also built in double precision (see _lanes.pxd).
+TWO_PRECISIONS = {"_lbp"}
+
+
+def builds(kernel):
+    """Yield the module name and compiler flags of each build of a kernel."""
+    precisions = {"": []} | ({"_double": ["-DDOUBLE"]} if kernel in TWO_PRECISIONS else {})
+    for precision, defines in precisions.items():
+        for suffix, flags in (INSTRUCTION_SETS if kernel in VECTORISED else {"": []}).items():
+            yield kernel + precision + suffix, COMMON_FLAGS + defines + flags
+
+
+extensions = []
+for source in sorted(Path("pgm_csa").glob("*.pyx")):
+    for name, flags in builds(source.stem):
+        extension = Extension(f"pgm_csa.{name}", [str(source)], extra_compile_args=flags)
+        folder = Path("build", "checked" if CHECKED else "cython", name)
+        extensions += cythonize([extension], build_dir=str(folder), compiler_directives=DIRECTIVES)
+
+setup(ext_modules=extensions, options={"build_ext": {"parallel": os.cpu_count()}})

@@ -1,0 +1,29 @@
+import numpy as np
+
+class Flooding:
+    unary: np.ndarray
+    nodes: np.ndarray
+    sweeps: int
+    residual: float
+    finished: bool
+    unfit: bool
+    def __init__(
+        self,
+        unary: np.ndarray,
+        edges: np.ndarray,
+        tables: np.ndarray,
+        max_sweeps: int,
+        tol: float,
+        damping: float,
+        parts: int,
+    ) -> None: ...
+    def work(self, own_part: int, phases: int) -> None: ...
+    def stop(self) -> None: ...
+    def start_from(self, log_messages: np.ndarray) -> None: ...
+    def log_messages(self) -> np.ndarray: ...
+    def edge_beliefs(self) -> np.ndarray: ...
+    def log_tables(self, first: int, last: int) -> np.ndarray: ...
+
+class Tape:
+    def __init__(self, run: Flooding) -> None: ...
+    def backward(self, log_belief_gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

@@ -1,0 +1,10 @@
+import numpy as np
+
+def sweep(
+    unary: np.ndarray,
+    ends: np.ndarray,
+    tables: np.ndarray,
+    inbox: np.ndarray,
+    inbox_start: np.ndarray,
+    marginals: np.ndarray,
+) -> float: ...
