@@ -1,0 +1,13 @@
+from typing import TypeAlias
+
+import numpy as np
+
+_Scope: TypeAlias = tuple[int, ...]
+_Parts: TypeAlias = tuple[list[_Scope], list[tuple[int, int, _Scope]], list[int]]
+
+def bucket_graph(cardinalities: np.ndarray, scopes: list[_Scope], bound: float) -> _Parts: ...
+def factor_graph(n_variables: int, scopes: list[_Scope]) -> _Parts: ...
+def smallest_clusters(
+    cardinalities: np.ndarray, clusters: list[_Scope]
+) -> list[tuple[int, _Scope]]: ...
+def total_entries(cardinalities: np.ndarray, scopes: list[_Scope]) -> float: ...

@@ -1,0 +1,88 @@
+"""The inference engines for pgmpy's discrete models."""
+
+from functools import partial
+from typing import Any
+
+from pgm_csa.bridge.engine import Engine
+from pgm_csa.inference import join_graph
+from pgm_csa.inference.factorised import MeanFieldSolver
+from pgm_csa.inference.loopy import LoopySolver
+from pgm_csa.inference.plan import Sweeps
+
+
+class JoinGraphPropagation(Engine):
+    """Exact inference where it fits the budgets, and join-graph propagation where it does not.
+
+    The exact method is a junction tree on an annealed elimination order, run once for each
+    assignment of a cutset if its messages would not fit in memory. `exact` tells which was used.
+
+    Args:
+        model: a DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree.
+        max_memory: bytes for the messages of one query.
+        max_work: the most cluster entries that an exact answer may visit; 0 rules that method out.
+        max_cluster_size: the most entries in a cluster of a join graph, unless a factor has more.
+        max_sweeps, tol, damping, schedule: for a join graph, as in `LoopyBeliefPropagation`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        max_memory: float = join_graph.MAX_MEMORY,
+        max_work: float = join_graph.MAX_WORK,
+        max_cluster_size: float = join_graph.MAX_CLUSTER_SIZE,
+        max_sweeps: int = join_graph.JOIN_GRAPH_SWEEPS.max_sweeps,
+        tol: float = join_graph.JOIN_GRAPH_SWEEPS.tol,
+        damping: float = 0.0,
+        schedule: str | None = None,
+    ) -> None:
+        make_solver = partial(
+            join_graph.JoinGraphSolver,
+            max_memory=max_memory,
+            max_work=max_work,
+            max_cluster_size=max_cluster_size,
+            sweeps=Sweeps(max_sweeps, tol, damping, schedule),
+        )
+        super().__init__(model, make_solver)
+
+
+class LoopyBeliefPropagation(Engine):
+    """Belief propagation on the factor graph: exact on trees, an estimate where there are loops.
+
+        m_fv(x_v) = sum over x_f \\ x_v of f(x_f) prod_{u in f, u != v} prod_{g != f} m_gu(x_u)
+
+    `log_partition` is the Bethe estimate. A run that does not converge returns its beliefs
+    averaged over the later sweeps, and warns.
+
+    Args:
+        model: a DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree.
+        max_sweeps: a sweep updates every message once.
+        tol: stop when a sweep changes less than this.
+        damping: the weight of the old message in an update, in [0, 1).
+        schedule: "sequential", "parallel" or "residual". By default, pairwise models whose
+            variables have equally many states go to `loopy_bp`, and others run sequentially.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        max_sweeps: int = Sweeps.max_sweeps,
+        tol: float = Sweeps.tol,
+        damping: float = 0.0,
+        schedule: str | None = None,
+    ) -> None:
+        sweeps = Sweeps(max_sweeps, tol, damping, schedule)
+        super().__init__(model, partial(LoopySolver, sweeps=sweeps))
+
+
+class MeanField(Engine):
+    """Naive mean field (see `mean_field`), for models whose factors have at most two variables.
+
+    `log_partition` is a lower bound.
+    """
+
+    def __init__(
+        self, model: Any, *, max_sweeps: int = Sweeps.max_sweeps, tol: float = Sweeps.tol
+    ) -> None:
+        super().__init__(model, partial(MeanFieldSolver, sweeps=Sweeps(max_sweeps, tol)))

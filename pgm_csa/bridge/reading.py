@@ -1,0 +1,192 @@
+"""Reads a pgmpy model into arrays, and checks what pgmpy's own check lets through."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from pgmpy.factors.discrete import DiscreteFactor
+from pgmpy.models import (
+    DiscreteBayesianNetwork,
+    DiscreteMarkovNetwork,
+    FactorGraph,
+    FunctionalBayesianNetwork,
+    JunctionTree,
+)
+
+from pgm_csa.inference.factors import Factors
+
+CPD_TOLERANCE = 0.01 + 1e-5  # pgmpy's, on the sum of a conditional distribution
+
+
+@dataclass(frozen=True)
+class Names:
+    """The user's names for variables 0..n-1 and for their states."""
+
+    variables: list[Hashable]
+    states: list[list[Hashable]]
+
+    @cached_property
+    def numbers(self) -> dict[Hashable, int]:
+        return {variable: number for number, variable in enumerate(self.variables)}
+
+    def number(self, variable: Hashable) -> int:
+        try:
+            return self.numbers[variable]
+        except (KeyError, TypeError):
+            raise ValueError(f"variable {variable!r} is not in the model") from None
+
+    def state(self, number: int, state: Hashable) -> int:
+        try:
+            return self.states[number].index(state)
+        except (ValueError, TypeError):
+            raise ValueError(
+                f"{state!r} is not a state of {self.variables[number]!r}, "
+                f"whose states are {_some(self.states[number])}"
+            ) from None
+
+    def evidence(self, evidence: Mapping[Hashable, Hashable] | None) -> np.ndarray:
+        """(1, variables): the observed states, and -1 elsewhere."""
+        row = np.full((1, len(self.variables)), -1)
+        if evidence is not None:
+            if not hasattr(evidence, "items"):
+                raise ValueError(f"evidence must map variables to states, not be {evidence!r}")
+            for variable, state in evidence.items():
+                number = self.number(variable)
+                row[0, number] = self.state(number, state)
+        return row
+
+
+def read_model(model: Any) -> tuple[Names, Factors]:
+    """A snapshot of a discrete model. Variables keep the order of its nodes."""
+    variables, factors = _parts(model)
+    if not variables:
+        raise ValueError("the model has no variables")
+    directed = isinstance(model, DiscreteBayesianNetwork)
+    names = Names(variables, [[]] * len(variables))
+    if directed:  # a variable's own CPD has the first word on its states
+        names.states[:] = [_state_names(cpd, cpd.variables[0]) for cpd in factors]
+    arrays = _flatten(names, factors, directed, naming=not directed)
+    if not all(names.states):
+        raise ValueError(f"variable {variables[names.states.index([])]!r} is in no factor")
+    copies = {key: list(states) for key, states in {id(s): s for s in names.states}.items()}
+    names.states[:] = [copies[id(states)] for states in names.states]
+    if directed:
+        faulty = arrays.kernel.first_unnormalised(CPD_TOLERANCE)
+        if faulty >= 0:
+            raise ValueError(f"the CPD of {variables[faulty]!r} does not sum to 1")
+    return names, arrays
+
+
+def read_likelihoods(names: Names, factors: Iterable[DiscreteFactor] | None) -> Factors | None:
+    """Virtual evidence: factors or CPDs over one variable each."""
+    if factors is None:
+        return None
+    factors = list(factors) if isinstance(factors, Iterable) else [factors]
+    for factor in factors:
+        if not isinstance(factor, DiscreteFactor) or len(factor.variables) != 1:
+            raise ValueError(
+                "virtual evidence must be TabularCPDs or DiscreteFactors over one variable each, "
+                f"not {factor!r}"
+            )
+        names.number(factor.variables[0])
+    return _flatten(names, factors, directed=False, naming=False)
+
+
+def _parts(model: Any) -> tuple[list[Hashable], list[DiscreteFactor]]:
+    if isinstance(model, DiscreteBayesianNetwork) and not isinstance(
+        model, FunctionalBayesianNetwork
+    ):
+        cpds = {cpd.variable: cpd for cpd in model.cpds}
+        for node, parents in model._pred.items():
+            if node not in cpds:
+                raise ValueError(f"variable {node!r} has no CPD")
+            if parents.keys() != set(cpds[node].variables[1:]):
+                raise ValueError(f"the CPD of {node!r} is not conditioned on its parents")
+        return list(model), [cpds[node] for node in model]
+    if isinstance(model, FactorGraph):
+        variables = [node for node in model if not isinstance(node, DiscreteFactor)]
+        n_nodes = len(model) - len(variables)
+        # Equal factors share a node, so there may be fewer nodes. Looking one up is slow.
+        if n_nodes > len(model.factors) or (
+            n_nodes < len(model.factors) and not all(map(model.has_node, model.factors))
+        ):
+            raise ValueError(
+                f"the graph has {n_nodes} factor nodes but {len(model.factors)} factors; "
+                "each factor needs both its node and add_factors, or else remove_factors"
+            )
+        return variables, model.factors
+    if isinstance(model, DiscreteMarkovNetwork):
+        return list(model), model.factors
+    if isinstance(model, JunctionTree):
+        return list(dict.fromkeys(chain.from_iterable(model))), model.factors
+    raise ValueError(
+        f"{type(model).__name__} is not supported: the model must be a DiscreteBayesianNetwork, "
+        "DiscreteMarkovNetwork, FactorGraph or JunctionTree"
+    )
+
+
+def _flatten(
+    names: Names, factors: Sequence[DiscreteFactor], directed: bool, naming: bool
+) -> Factors:
+    """Line the tables up by state name. If `naming`, fill in `names.states` on the way."""
+    numbers, known = names.numbers, names.states
+    scopes, tables = [], []
+    for factor in factors:
+        try:
+            scope = [numbers[variable] for variable in factor.variables]
+        except KeyError as error:
+            raise ValueError(f"{_describe(factor)} is over {error}, which is not a node") from None
+        table, own = np.asarray(factor.values), factor.state_names
+        if table.ndim != len(scope):
+            raise ValueError(f"{_describe(factor)} has a table of shape {table.shape}")
+        for axis, variable in enumerate(factor.variables):
+            states, shared = own.get(variable), known[scope[axis]]
+            if (states is not shared and states != shared) or len(shared) != table.shape[axis]:
+                states = _state_names(factor, variable)
+                if naming and (not shared or _gives_names(shared, states)):
+                    known[scope[axis]] = states
+                elif states != shared:
+                    table = table.take(_alignment(variable, shared, states), axis)
+        scopes.append(scope)
+        tables.append(table)
+    arrays = Factors.from_tables(list(map(len, known)), scopes, tables, directed)
+    arrays.check_values(lambda index: _describe(factors[index]))
+    return arrays
+
+
+def _state_names(factor: DiscreteFactor, variable: Hashable) -> list[Hashable]:
+    count = factor.values.shape[factor.variables.index(variable)]
+    states = factor.state_names.get(variable, range(count))
+    if not 0 < count == len(states):
+        raise ValueError(
+            f"{_describe(factor)} has {count} values but {len(states)} state names for {variable!r}"
+        )
+    return states if isinstance(states, list) else list(states)
+
+
+def _gives_names(plain: list[Hashable], named: list[Hashable]) -> bool:
+    """Whether `plain` is what pgmpy gives a factor without state names, and `named` is not."""
+    return plain == list(range(len(named))) and set(plain) != set(named)
+
+
+def _alignment(variable: Hashable, shared: list[Hashable], own: list[Hashable]) -> list[int]:
+    """Where each shared state is among a factor's own."""
+    places = {state: place for place, state in enumerate(own)}
+    if places.keys() == set(shared):
+        return [places[state] for state in shared]
+    if _gives_names(own, shared):
+        return list(range(len(own)))
+    raise ValueError(
+        f"the states of {variable!r} are {_some(shared)} in one factor and {_some(own)} in another"
+    )
+
+
+def _describe(factor: DiscreteFactor) -> str:
+    return f"the factor over {factor.variables}"
+
+
+def _some(states: list[Hashable]) -> str:
+    return str(states) if len(states) <= 30 else f"{str(states[:30])[:-1]}, ...]"

@@ -1,0 +1,5 @@
+import sys
+
+from pgm_csa.cli import main
+
+sys.exit(main())

@@ -1,0 +1,35 @@
+"""Mean field on a model of unary and pairwise factors."""
+
+from functools import partial
+
+from pgm_csa.inference.factors import Factors
+from pgm_csa.inference.mean_field import mean_field
+from pgm_csa.inference.pairwise_plan import PairwisePlan
+from pgm_csa.inference.plan import Plan, Sweeps
+from pgm_csa.inference.question import Question
+from pgm_csa.inference.solver import Solver
+
+MAX_PADDED_ENTRIES = 2**28
+
+
+class MeanFieldSolver(Solver):
+    """See `MeanField`."""
+
+    def __init__(self, model: Factors, sweeps: Sweeps) -> None:
+        super().__init__(model)
+        if model.arities.max() > 2:
+            raise ValueError(
+                f"mean field needs a pairwise model, but a factor has {model.arities.max()} "
+                "variables; JoinGraphPropagation and LoopyBeliefPropagation take any"
+            )
+        k = int(model.cardinalities.max())
+        padded = int((model.arities == 2).sum()) * k**2 + len(model.cardinalities) * k
+        if padded > max(MAX_PADDED_ENTRIES, 2 * len(model.tables)):
+            raise ValueError(
+                f"mean field pads every variable to the largest's {k} states, which here is past "
+                f"the limit of {MAX_PADDED_ENTRIES:,} entries"
+            )
+        self.solve = partial(mean_field, max_sweeps=sweeps.max_sweeps, tol=sweeps.tol)
+
+    def plan(self, question: Question, maximise: bool = False) -> Plan:
+        return self.keep(question, None, lambda: PairwisePlan(question.model, self.solve, False))
