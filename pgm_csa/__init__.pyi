@@ -1,4 +1,12 @@
+from . import crf as crf
+from . import datasets as datasets
+from . import metrics as metrics
+from . import nodes as nodes
+from . import presets as presets
+from . import vision as vision
+from .crf.model import GraphCRF as GraphCRF
 from .inference.beliefs import Beliefs as Beliefs
 from .inference.mean_field import mean_field as mean_field
 from .inference.pairwise import loopy_bp as loopy_bp
 from .inference.pairwise import loopy_bp_batch as loopy_bp_batch
+from .labeler.estimator import ImageLabeler as ImageLabeler

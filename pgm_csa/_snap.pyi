@@ -1,0 +1,3 @@
+import numpy as np
+
+def enlarge(segments: np.ndarray, small: np.ndarray, large: np.ndarray) -> np.ndarray: ...

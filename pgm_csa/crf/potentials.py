@@ -1,0 +1,113 @@
+"""What a potential family is, and the families on nodes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from pgm_csa.crf.graph import Graph
+from pgm_csa.projection import Projection
+
+
+class Potentials(BaseEstimator, ABC):
+    """A linear map from a flat vector of weights to log-potentials, and its adjoint.
+
+    Tables are (n, k) for a family on nodes and (m, k, k) if `on_edges`.
+
+    Attributes:
+        l2: training adds l2 / 2 |weights - prior|^2 to the loss summed over all graphs.
+        rate: multiplies the step size of stochastic optimisers for these weights.
+    """
+
+    on_edges = False
+    l2: float
+    rate: float
+
+    def fit(self, graphs: Sequence[Graph], n_classes: int) -> Self:
+        """Learn whatever `design` needs."""
+        self.n_classes_ = n_classes
+        return self
+
+    @abstractmethod
+    def design(self, graph: Graph) -> Any:
+        """All that the other methods need of a graph. Computed once for a whole fit."""
+
+    @abstractmethod
+    def prior(self, design: Any) -> np.ndarray:
+        """The weights that training starts from and is drawn toward."""
+
+    @abstractmethod
+    def tables(self, weights: np.ndarray, design: Any) -> np.ndarray:
+        """The log-potentials."""
+
+    @abstractmethod
+    def adjoint(self, table_gradient: np.ndarray, design: Any) -> np.ndarray:
+        """The gradient on the weights, from one on the tables."""
+
+
+class Projected(Potentials):
+    """A family that reads node features, through `projection` unless that is None."""
+
+    projection: Projection | None
+
+    def fit(self, graphs: Sequence[Graph], n_classes: int) -> Self:
+        features = np.concatenate([graph.features for graph in graphs])
+        self.projection_ = self.projection and clone(self.projection).fit(features)
+        return super().fit(graphs, n_classes)
+
+    def project(self, features: np.ndarray) -> np.ndarray:
+        return self.projection_.transform(features) if self.projection_ else features
+
+
+class Linear(Projected):
+    """unary[i, a] = w_a . x_i. On word posteriors, the expected reward of Batra et al. (eq. 11)."""
+
+    def __init__(
+        self, projection: Projection | None = None, l2: float = 0.01, rate: float = 1.0
+    ) -> None:
+        self.projection = projection
+        self.l2 = l2
+        self.rate = rate
+
+    def design(self, graph: Graph) -> np.ndarray:
+        return self.project(graph.features)
+
+    def prior(self, design: np.ndarray) -> np.ndarray:
+        return np.zeros(design.shape[1] * self.n_classes_)
+
+    def tables(self, weights: np.ndarray, design: np.ndarray) -> np.ndarray:
+        return design @ weights.reshape(-1, self.n_classes_)
+
+    def adjoint(self, table_gradient: np.ndarray, design: np.ndarray) -> np.ndarray:
+        return (design.T @ table_gradient).ravel()
+
+
+class Scores(Potentials):
+    """unary[i, a] = sum_c w_c s_i[c, a] + b_a, for nodes whose features are rows of class scores.
+
+    The first row holds log-probabilities, which the prior takes as they are. Further rows are
+    other evidence, and start with weight 0.
+    """
+
+    def __init__(self, l2: float = 1.0, rate: float = 1.0) -> None:
+        self.l2 = l2
+        self.rate = rate
+
+    def design(self, graph: Graph) -> np.ndarray:
+        (n, width), k = graph.features.shape, self.n_classes_
+        if width % k:
+            raise ValueError(f"Scores needs rows of {k} class scores a node, not {width} features")
+        rows = graph.features.reshape(n, width // k, k)
+        return np.ascontiguousarray(rows.transpose(0, 2, 1)).reshape(n * k, width // k)
+
+    def prior(self, design: np.ndarray) -> np.ndarray:
+        return np.eye(1, design.shape[1] + self.n_classes_)[0]
+
+    def tables(self, weights: np.ndarray, design: np.ndarray) -> np.ndarray:
+        k = self.n_classes_
+        return (design @ weights[:-k]).reshape(-1, k) + weights[-k:]
+
+    def adjoint(self, table_gradient: np.ndarray, design: np.ndarray) -> np.ndarray:
+        return np.concatenate([table_gradient.ravel() @ design, table_gradient.sum(axis=0)])

@@ -1,0 +1,106 @@
+"""A CRF's families, objective and data, as one function of a flat vector of weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pgm_csa.crf.graph import Example, Graph, disjoint_union
+from pgm_csa.crf.objectives import Objective
+from pgm_csa.crf.potentials import Potentials
+from pgm_csa.inference.pairwise_model import PairwiseModel
+
+CACHED_DESIGN_ENTRIES = 2**27  # past about this many, designs are recomputed for each use
+
+
+def log_potentials(
+    families: Sequence[Potentials],
+    weights: Sequence[np.ndarray],
+    graph: Graph,
+    designs: Sequence[Any] | None = None,
+) -> PairwiseModel:
+    """The sum of all families' tables. With none on edges, the model has no edges."""
+    designs = designs or [family.design(graph) for family in families]
+    tables = [f.tables(w, d) for f, w, d in zip(families, weights, designs, strict=True)]
+    unary, *others = (table for table in tables if table.ndim == 2)
+    on_edges = [table for table in tables if table.ndim == 3]
+    if not on_edges:
+        k = unary.shape[1]
+        return PairwiseModel(sum(others, unary), graph.edges[:0], np.empty((0, k, k), unary.dtype))
+    return PairwiseModel(sum(others, unary), graph.edges, sum(on_edges[1:], on_edges[0]))
+
+
+class Problem:
+    """F(w) = (sum of the examples' losses + sum_f l2_f / 2 |w_f - prior_f|^2) / examples.
+
+    The examples are joined into fixed batches, each of which estimates F on its own.
+
+    Attributes:
+        prior: (weights,), where to start.
+        rates: (weights,), each family's factor on the step size.
+        shares: (batches,), the weights with which the batches' estimates add up to F.
+        mean_nodes: of an example.
+    """
+
+    def __init__(
+        self,
+        families: Sequence[Potentials],
+        objective: Objective,
+        examples: Sequence[Example],
+        batch_size: int,
+    ) -> None:
+        self.families, self._objective = families, objective
+        groups = [examples[i : i + batch_size] for i in range(0, len(examples), batch_size)]
+        self._batches = [disjoint_union(group) for group in groups]
+        self._sizes = [len(group) for group in groups]
+        self.shares = np.array(self._sizes) / len(examples)
+        self.mean_nodes = sum(len(example.counts) for example in examples) / len(examples)
+        self._designs: dict[int, list[Any]] = {}
+
+        graph = examples[0].graph
+        priors = [family.prior(family.design(graph)) for family in families]
+        lengths = [len(prior) for prior in priors]
+        dtype = graph.features.dtype
+        self._starts = np.cumsum(lengths)[:-1]
+        self.prior = np.concatenate(priors).astype(dtype)
+        self.rates = np.repeat([family.rate for family in families], lengths).astype(dtype)
+        self._l2 = np.repeat([f.l2 / len(examples) for f in families], lengths).astype(dtype)
+        self._room = CACHED_DESIGN_ENTRIES
+
+    def split(self, weights: np.ndarray) -> list[np.ndarray]:
+        """Each family's weights."""
+        return np.split(weights, self._starts)
+
+    def evaluate(
+        self, weights: np.ndarray, batch: int, noise_seed: int | None = None, loss: bool = False
+    ) -> tuple[float, np.ndarray]:
+        """One batch's estimates of F (NaN unless `loss`) and its gradient.
+
+        With a `noise_seed`, examples that can be jittered are.
+        """
+        graph, counts, _, jitter = self._batches[batch]
+        if jitter and noise_seed is not None:
+            graph = graph._replace(features=jitter(np.random.default_rng(noise_seed)))
+            designs = [family.design(graph) for family in self.families]
+        else:
+            designs = self._cached_designs(batch)
+        model = log_potentials(self.families, self.split(weights), graph, designs)
+        result = self._objective.evaluate(model, counts)
+
+        offset = weights - self.prior
+        gradient, size = self._l2 * offset, self._sizes[batch]
+        value = result.loss() / size + float(gradient @ offset) / 2 if loss else np.nan
+        on_nodes, on_edges = result.unary_gradient / size, result.table_gradient / size
+        for family, design, part in zip(self.families, designs, self.split(gradient), strict=True):
+            part += family.adjoint(on_edges if family.on_edges else on_nodes, design)
+        return value, gradient
+
+    def _cached_designs(self, batch: int) -> list[Any]:
+        if batch in self._designs:
+            return self._designs[batch]
+        designs = [family.design(self._batches[batch].graph) for family in self.families]
+        for design in designs:
+            self._room -= sum(map(np.size, design if isinstance(design, tuple) else [design]))
+        if self._room > 0:
+            self._designs[batch] = designs
+        return designs

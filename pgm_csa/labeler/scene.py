@@ -1,0 +1,86 @@
+"""An image with its regions and features, and the part of a model that computes them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Memory
+
+from pgm_csa.vision.features.base import Features
+from pgm_csa.vision.partition import Partition
+from pgm_csa.vision.photo import Photo
+from pgm_csa.vision.region_graph import RegionGraph, build_region_graph
+from pgm_csa.vision.regions import Regions, check_segments
+
+
+class Scene:
+    """An image that keeps its regions and features. Accepted wherever an image is.
+
+    Each result is kept with the fitted part that made it. Another model, or the same one fitted
+    again, therefore never reads a stale result: it computes its own.
+    """
+
+    def __init__(self, photo: Photo, segments: np.ndarray | None = None) -> None:
+        self.photo = photo
+        self.own_partition = (
+            None if segments is None else Partition(check_segments(segments, photo))
+        )
+        self._results: dict[str, tuple[object, Any]] = {}
+
+    def recall(self, name: str, maker: object) -> Any:
+        """The result `name` if `maker` made it, else None."""
+        made_by, result = self._results.get(name, (None, None))
+        return result if made_by == maker else None
+
+    def remember(self, name: str, maker: object, compute: Callable[[], Any]) -> Any:
+        """`recall`, or else compute the result and keep it."""
+        result = self.recall(name, maker)
+        if result is None:
+            result = compute()
+            self._results[name] = (maker, result)
+        return result
+
+
+class FrontEnd(NamedTuple):
+    """The parts of a model that read pixels."""
+
+    regions: Sequence[Regions]
+    features: Features
+    memory: Memory
+
+    def partitions(self, scene: Scene) -> list[Partition]:
+        if scene.own_partition:
+            return [scene.own_partition]
+        compute = partial(self.memory.cache(_partition), self.regions, scene.photo)
+        return scene.remember("partitions", _settings(self.regions), compute)
+
+    def region_graphs(self, scenes: Sequence[Scene]) -> list[list[RegionGraph]]:
+        """For each scene, a graph for each of its partitions."""
+        # Features that learn nothing are known by their settings, and so outlive a new fit.
+        features = self.features if self.features.sample_size else _settings([self.features])
+        maker = (_settings(self.regions), features)
+        new = [scene for scene in scenes if scene.recall("graphs", maker) is None]
+        images = [(scene.photo, self.partitions(scene)) for scene in new]
+        described = self.memory.cache(_describe)(self.features, images) if new else []
+        made = dict(zip(new, described, strict=True))
+        return [scene.remember("graphs", maker, partial(made.get, scene)) for scene in scenes]
+
+
+def _settings(parts: Sequence[Regions | Features]) -> list[tuple[type, dict[str, Any]]]:
+    return [(type(part), vars(part).copy()) for part in parts]
+
+
+def _partition(regions: Sequence[Regions], photo: Photo) -> list[Partition]:
+    return [each.partition(photo) for each in regions]
+
+
+def _describe(
+    features: Features, images: Sequence[tuple[Photo, Sequence[Partition]]]
+) -> list[list[RegionGraph]]:
+    return [
+        [build_region_graph(photo, *pair) for pair in zip(partitions, described, strict=True)]
+        for (photo, partitions), described in zip(
+            images, features.describe_batch(images), strict=True
+        )
+    ]

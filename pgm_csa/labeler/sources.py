@@ -1,0 +1,102 @@
+"""What users pass as images: one or a batch, with their masks and probabilities."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from os import PathLike
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pgm_csa.labeler.scene import FrontEnd, Scene
+from pgm_csa.parallel import parallel_map
+from pgm_csa.vision.photo import ImageLike, as_photo
+
+Result = TypeVar("Result")
+
+
+class Source(NamedTuple):
+    """What a user gave for one image. It is read only when a worker gets to it."""
+
+    image: ImageLike | Scene
+    probabilities: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    number: int | None = None  # in its batch
+
+    def open(self) -> Scene:
+        if not isinstance(self.image, Scene):
+            return Scene(as_photo(self.image, self.probabilities))
+        if self.probabilities is not None:
+            raise ValueError("pass probabilities to prepare(), since a scene's features hold them")
+        return self.image
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            if isinstance(self.image, (str, PathLike)):
+                raise ValueError(f"{self.image}: {error}") from error
+            if self.number is not None:
+                raise ValueError(f"image {self.number}: {error}") from error
+            raise
+
+
+def is_batch(images: object) -> bool:
+    """A list, tuple, other sequence or 4-D array."""
+    if isinstance(images, np.ndarray):
+        return images.ndim == 4 or images.dtype == object
+    return isinstance(images, Sequence) and not isinstance(images, str)
+
+
+class Sources:
+    """Lines up one image or a batch with its masks and probabilities, reading none of them yet."""
+
+    def __init__(self, images: Any, masks: Any = None, probabilities: Any = None) -> None:
+        self.is_batch = is_batch(images)
+        given = {"images": images, "probabilities": probabilities, "masks": masks}
+        self._columns = [
+            column if self.is_batch or column is None else [column] for column in given.values()
+        ]
+        for name, column in zip(given, self._columns, strict=True):
+            if column is not None and len(column) != len(self):
+                raise ValueError(f"there are {len(self)} images but {len(column)} {name}")
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def __getitem__(self, index: int) -> Source:
+        image, probabilities, mask = (None if c is None else c[index] for c in self._columns)
+        return Source(image, probabilities, mask, index if self.is_batch else None)
+
+    def map(
+        self,
+        function: Callable[[Scene, Source], Result],
+        front_end: FrontEnd,
+        n_jobs: int | None,
+        label: str,
+    ) -> list[Result]:
+        """Apply `function` to each image, once its features are there. Pixels are then let go."""
+        size = front_end.features.batch_size
+        firsts = range(0, len(self), size)
+        batches = (
+            [self[i] for i in range(first, min(first + size, len(self)))] for first in firsts
+        )
+        work = partial(_open_and_apply, function, front_end)
+        done = parallel_map(work, batches, n_jobs, label, len(firsts))
+        return [result for batch in done for result in batch]
+
+
+def _open_and_apply(
+    function: Callable[[Scene, Source], Result], front_end: FrontEnd, batch: Sequence[Source]
+) -> list[Result]:
+    scenes, results = [], []
+    for source in batch:
+        with source.named_in_errors():
+            scenes.append(source.open())
+    if len(batch) > 1 and not front_end.features.sample_size:
+        front_end.region_graphs(scenes)
+    for scene, source in zip(scenes, batch, strict=True):
+        with source.named_in_errors():
+            results.append(function(scene, source))
+    return results

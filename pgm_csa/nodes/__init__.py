@@ -1,0 +1,7 @@
+"""Node models: from a region's features to what the CRF reads."""
+
+from pgm_csa.nodes.base import NodeModel
+from pgm_csa.nodes.expansion import QuadraticFeatures, RawFeatures
+from pgm_csa.nodes.words import VisualWords
+
+__all__ = ["NodeModel", "QuadraticFeatures", "RawFeatures", "VisualWords"]
