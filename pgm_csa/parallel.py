@@ -26,7 +26,7 @@ def parallel_map(
     label: str | None = None,
     total: int | None = None,
 ) -> list[Result]:
-    """On threads, since the heavy calls release the GIL, unless joblib is set to another backend."""
+    """On threads, as the heavy calls release the GIL, unless joblib is set to another backend."""
     total = length_hint(items) if total is None else total
     if total == 1:
         return [function(item) for item in items]

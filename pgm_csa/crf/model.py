@@ -187,7 +187,7 @@ class GraphCRF(BaseEstimator):
 
     def _families(self) -> list[Potentials]:
         pairwise = self.pairwise if isinstance(self.pairwise, (list, tuple)) else [self.pairwise]
-        families = [self.unary, *(family for family in pairwise if family != "none")]
+        families: list[Any] = [self.unary, *(family for family in pairwise if family != "none")]
         if not all(isinstance(family, Potentials) for family in families) or self.unary.on_edges:
             raise ValueError(
                 "unary must be a potential family on nodes, and pairwise a family, a list of "
@@ -232,7 +232,8 @@ class GraphCRF(BaseEstimator):
         """
         scores: list[float] = []
         best, total = self.weights_, sum(example.counts.sum() for example in held_out)
-        for self.weights_ in self._learn(examples, rng):
+        for weights in self._learn(examples, rng):
+            self.weights_ = weights
             scores.append(sum(np.vdot(self.marginals(e.graph), e.counts) for e in held_out) / total)
             if scores[-1] == max(scores):
                 best = self.weights_

@@ -73,7 +73,7 @@ class OneVsRest(BaseEstimator):
         if self.voting == "strength":
             votes = np.where(claimed, (1 + self.strengths_) / 2, votes)
         votes = np.maximum(votes, 1e-30)
-        return votes / votes.sum(axis=1, keepdims=True), self.reject & ~claimed.any(axis=1)
+        return votes / votes.sum(axis=1, keepdims=True), (claimed.sum(axis=1) == 0) & self.reject
 
 
 def _against_rest(values: np.ndarray, label: int) -> np.ndarray:

@@ -42,7 +42,7 @@ def _scene(shape: tuple[int, int], rng: np.random.Generator) -> tuple[np.ndarray
         for column in rng.choice([0.18, 0.5, 0.82], rng.integers(1, 4), replace=False):
             centre = (np.array([row, column]) + rng.uniform(-0.03, 0.03, 2)) * shape
             radii = rng.uniform([0.08, 0.12], [0.13, 0.17]) * height
-            blob = ellipse(*centre, *radii, shape, rotation=rng.uniform(-0.4, 0.4))
+            blob = ellipse(centre[0], centre[1], radii[0], radii[1], shape, rng.uniform(-0.4, 0.4))
             mask[blob] = len(SETTING_COLORS) + setting
             colors[blob] = rng.uniform(150, 255) * rng.uniform(OBJECT_TINTS[0], OBJECT_TINTS[1])
     noisy = colors + rng.normal(0, 1, colors.shape) * rng.uniform(3, 12)

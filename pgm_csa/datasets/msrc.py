@@ -46,7 +46,9 @@ and with notice of any change, and come with no warranty."""
 ARCHIVES: dict[str, str | None] = {
     "http://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15/"
     "msrc_objcategimagedatabase_v2.zip": None,
-    "http://jamie.shotton.org/work/data/TextonBoostSplits.zip": "md5:4d392500f08030b410f6d8c521b9f4c3",
+    "http://jamie.shotton.org/work/data/TextonBoostSplits.zip": (
+        "md5:4d392500f08030b410f6d8c521b9f4c3"
+    ),
 }
 
 
