@@ -4,9 +4,16 @@ from . import metrics as metrics
 from . import nodes as nodes
 from . import presets as presets
 from . import vision as vision
+from .bridge.engines import JoinGraphPropagation as JoinGraphPropagation
+from .bridge.engines import LoopyBeliefPropagation as LoopyBeliefPropagation
+from .bridge.engines import MeanField as MeanField
+from .bridge.files import read_uai as read_uai
+from .bridge.files import read_uai_evidence as read_uai_evidence
+from .bridge.files import write_uai as write_uai
 from .crf.model import GraphCRF as GraphCRF
 from .inference.beliefs import Beliefs as Beliefs
 from .inference.mean_field import mean_field as mean_field
 from .inference.pairwise import loopy_bp as loopy_bp
 from .inference.pairwise import loopy_bp_batch as loopy_bp_batch
+from .inference.plan import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .labeler.estimator import ImageLabeler as ImageLabeler
