@@ -2,6 +2,7 @@ from . import crf as crf
 from . import datasets as datasets
 from . import metrics as metrics
 from . import nodes as nodes
+from . import plots as plots
 from . import presets as presets
 from . import vision as vision
 from .bridge.engines import JoinGraphPropagation as JoinGraphPropagation
