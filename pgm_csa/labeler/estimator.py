@@ -24,6 +24,7 @@ from pgm_csa.nodes.base import NodeModel
 from pgm_csa.nodes.classifier import ClassifierScores
 from pgm_csa.vision.features.base import FeatureFunction, Features
 from pgm_csa.vision.masks import as_mask
+from pgm_csa.vision.partition import Partition
 from pgm_csa.vision.photo import ImageLike
 from pgm_csa.vision.region_graph import RegionGraph
 from pgm_csa.vision.regions import RegionFunction, Regions
@@ -150,7 +151,7 @@ class ImageLabeler(BaseEstimator):
         """The share of labelled pixels that are predicted right."""
 
         def count(scene: Scene, source: Source) -> tuple[int, int]:
-            mask = as_mask(source.mask, scene.photo.shape)
+            mask = as_mask(np.asarray(source.mask), scene.photo.shape)
             return ((mask >= 0) & (mask == self.predict(scene))).sum(), (mask >= 0).sum()
 
         sources = Sources(images, masks, probabilities)
@@ -285,15 +286,13 @@ class ImageLabeler(BaseEstimator):
 
     def _labelings(self, scene: Scene, known: np.ndarray | None) -> list[Labeling]:
         strokes = None if known is None else Strokes(known, scene.photo.shape, self.classes_)
-        layers = zip(self._graphs(scene), self._front_end().partitions(scene), strict=True)
-        return [
-            Labeling(
-                part,
-                *self.crf_.classify(graph, strokes.evidence(part) if strokes else None),
-                strokes,
-            )
-            for graph, part in layers
-        ]
+
+        def label(graph: Graph, partition: Partition) -> Labeling:
+            evidence = strokes.evidence(partition) if strokes else None
+            marginals, rejected = self.crf_.classify(graph, evidence)
+            return Labeling(partition, marginals, rejected, strokes)
+
+        return list(map(label, self._graphs(scene), self._front_end().partitions(scene)))
 
     def _paint(self, paint: Callable[[Labeling, np.ndarray], np.ndarray], sources: Sources) -> Any:
         def paint_one(scene: Scene, source: Source) -> np.ndarray:

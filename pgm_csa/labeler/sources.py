@@ -66,8 +66,10 @@ class Sources:
         return len(self._columns[0])
 
     def __getitem__(self, index: int) -> Source:
-        image, probabilities, mask = (None if c is None else c[index] for c in self._columns)
-        return Source(image, probabilities, mask, index if self.is_batch else None)
+        probabilities, mask = (None if c is None else c[index] for c in self._columns[1:])
+        return Source(
+            self._columns[0][index], probabilities, mask, index if self.is_batch else None
+        )
 
     def map(
         self,

@@ -1,7 +1,8 @@
 """Node models: from a region's features to what the CRF reads."""
 
 from pgm_csa.nodes.base import NodeModel
+from pgm_csa.nodes.classifier import ClassifierScores
 from pgm_csa.nodes.expansion import QuadraticFeatures, RawFeatures
 from pgm_csa.nodes.words import VisualWords
 
-__all__ = ["NodeModel", "QuadraticFeatures", "RawFeatures", "VisualWords"]
+__all__ = ["ClassifierScores", "NodeModel", "QuadraticFeatures", "RawFeatures", "VisualWords"]

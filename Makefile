@@ -1,0 +1,48 @@
+# Each target sets up the environment that it needs, in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= test,lint
+BIN := $(VENV)/bin
+KERNELS := setup.py $(wildcard pgm_csa/*.pyx pgm_csa/*.pxd pgm_csa/*.pxi)
+
+.PHONY: demo test lint test-checked test-sanitized clean
+
+demo: $(VENV)/installed
+	$(BIN)/python examples/msrc_demo.py $(ARGS)
+
+test: $(VENV)/installed
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint pgm_csa
+	$(BIN)/mypy
+
+# The next two build a copy of the project, so that the usual kernels stay in place.
+test-checked: export PGM_CSA_BOUNDSCHECK = 1
+test-checked: $(VENV)/installed
+	$(call build_copy,checked)
+	cd build/checked && $(abspath $(BIN))/python -m pytest $(ARGS)
+
+test-sanitized: export PGM_CSA_BOUNDSCHECK = 1
+test-sanitized: export CFLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
+test-sanitized: $(VENV)/installed
+	$(call build_copy,sanitized)
+	cd build/sanitized && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		$(abspath $(BIN))/python -m pytest $(ARGS)
+
+define build_copy
+	rm -rf build/$(1) && mkdir -p build/$(1)
+	cp -R README.md LICENSE pyproject.toml setup.py docs examples pgm_csa tests build/$(1)
+	cd build/$(1) && rm -f pgm_csa/*.so && $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+endef
+
+$(VENV)/installed: pyproject.toml $(KERNELS)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+clean:
+	rm -rf $(VENV) build dist pgm_csa/*.so
