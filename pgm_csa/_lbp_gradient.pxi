@@ -5,12 +5,13 @@ cdef class Tape:
     """Runs a fresh, undamped `Flooding` with k > 2 to its end, keeping every sweep's state.
 
     With cavity c_i = belief_i / m_ji and u_ij = psi^T c_i (the message before scaling), a gradient
-    g on log m_ij goes back through one sweep as r = g / u_ij and
+    g on log m_ij goes back through one sweep as r = g / u_ij - sum(g) / sum(u_ij) and
 
         d log psi(a, b) += c_i(a) psi(a, b) r(b)
         d log c_i(a)     = c_i(a) sum_b psi(a, b) r(b)
 
     The latter adds to node i's log-belief of the sweep before, and subtracts from log m_ji.
+    sum(g) is zero but for rounding, which left in would grow by a node's degree with each sweep.
     """
 
     cdef:
@@ -77,6 +78,7 @@ cdef class Tape:
         cdef lanes* ratio = scratch + 4 * width
         cdef lanes* later = scratch + 6 * width
         cdef lanes* sent = scratch + 8 * width
+        cdef lanes drift, mass
         cdef const int* ends
         cdef int[2][LANES] slots
         for side in range(2):
@@ -91,8 +93,13 @@ cdef class Tape:
                 cavity[a] = cavity[a] / old[a]
         send(<const real*>self.psi(block), False, cavity, sent, k, width)
         for side in range(2):
+            drift = mass = splat(0)
             for a in range(side * width, side * width + k):
-                ratio[a] = (ratio[a] - later[a]) / sent[a]
+                ratio[a] = ratio[a] - later[a]
+                drift, mass = drift + ratio[a], mass + sent[a]
+            drift = drift / mass
+            for a in range(side * width, side * width + k):
+                ratio[a] = ratio[a] / sent[a] - drift
         for a in range(k):
             for b in range(k):
                 on_table[a * k + b] += cavity[a] * ratio[width + b] + ratio[a] * cavity[width + b]
