@@ -60,19 +60,23 @@ class Likelihood(Objective):
 
 
 class MarginalLoss(Objective):
-    """-sum_ia weight_a counts_ia log marginal_i(a), differentiated through BP (Domke 2013).
-
-    Scaled so that an average graph has a total weight of 1.
+    """-sum_ia weight_a counts_ia log(marginal_i(a) + floor), differentiated through BP
+    (Domke 2013). Scaled so that an average graph has a total weight of 1.
 
     Args:
         sweeps: how many BP sweeps give the marginals.
         class_weight: (k,) weights in the order of `classes_`, or a number p for frequency ** -p:
             0 treats all pixels alike, and 1 all classes.
+        floor: caps the cost of a hopeless node, so that the weights serve accuracy rather than
+            hedge against such nodes.
     """
 
-    def __init__(self, sweeps: int = 10, class_weight: float | Sequence[float] = 0.0) -> None:
+    def __init__(
+        self, sweeps: int = 10, class_weight: float | Sequence[float] = 0.0, floor: float = 0.0
+    ) -> None:
         self.sweeps = sweeps
         self.class_weight = class_weight
+        self.floor = floor
 
     def fit(self, examples: Sequence[Example], solver: Solver) -> Self:
         totals = sum(example.counts.sum(axis=0, dtype=float) for example in examples)
@@ -90,7 +94,8 @@ class MarginalLoss(Objective):
     def evaluate(self, model: PairwiseModel, counts: np.ndarray) -> Evaluation:
         unrolled = UnrolledBP(*model, self.sweeps)
         weights = (counts * self.class_weight_).astype(model.unary.dtype)
+        marginals = np.maximum(unrolled.nodes, 1e-37)
         return Evaluation(
-            lambda: -np.sum(weights * np.log(np.maximum(unrolled.nodes, 1e-37)), dtype=float),
-            *unrolled.backward(-weights),
+            lambda: -np.sum(weights * np.log(marginals + self.floor), dtype=float),
+            *unrolled.backward(-weights * marginals / (marginals + self.floor)),
         )

@@ -128,7 +128,7 @@ class Adam(StochasticOptimizer):
     """Adam (Kingma and Ba), with a rate that falls linearly to zero."""
 
     def __init__(
-        self, rate: float = 0.05, passes: int = 8, min_updates: int = 200, batch_size: int = 4
+        self, rate: float = 0.03, passes: int = 8, min_updates: int = 200, batch_size: int = 8
     ) -> None:
         self.rate = rate
         self.passes = passes

@@ -1,21 +1,31 @@
-"""The parts of `ImageLabeler()`."""
+"""The parts of `ImageLabeler()`; `docs/default-model.md` gives the effect of each."""
 
-from pgm_csa.crf import GraphCRF
-from pgm_csa.nodes import VisualWords
-from pgm_csa.vision import ColorTexture, Felzenszwalb
+from pgm_csa.crf import Adam, BPSolver, ContrastAffinities, GraphCRF, MarginalLoss, Scores
+from pgm_csa.nodes import KernelRidge
+from pgm_csa.vision import Felzenszwalb, FisherVectors
 
 
 def regions() -> Felzenszwalb:
-    return Felzenszwalb()
+    return Felzenszwalb(scale=160, sigma=1, min_size=200, max_pixels=17_000)
 
 
-def features() -> ColorTexture:
-    return ColorTexture()
+def features() -> FisherVectors:
+    return FisherVectors()
 
 
-def node_model() -> VisualWords:
-    return VisualWords()
+def node_model() -> KernelRidge:
+    return KernelRidge()
 
 
 def crf() -> GraphCRF:
-    return GraphCRF()
+    return GraphCRF(
+        Scores(l2=0.1),
+        [
+            ContrastAffinities(smoothing=3.0, l2=0.1, rate=3.0),
+            ContrastAffinities(class_specific=True, l2=0.1, rate=0.3),
+        ],
+        MarginalLoss(class_weight=0.3, floor=0.2),
+        Adam(),
+        BPSolver(),
+        validation_fraction=0,
+    )

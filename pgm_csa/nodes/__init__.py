@@ -3,6 +3,14 @@
 from pgm_csa.nodes.base import NodeModel
 from pgm_csa.nodes.classifier import ClassifierScores
 from pgm_csa.nodes.expansion import QuadraticFeatures, RawFeatures
+from pgm_csa.nodes.ridge import KernelRidge
 from pgm_csa.nodes.words import VisualWords
 
-__all__ = ["ClassifierScores", "NodeModel", "QuadraticFeatures", "RawFeatures", "VisualWords"]
+__all__ = [
+    "ClassifierScores",
+    "KernelRidge",
+    "NodeModel",
+    "QuadraticFeatures",
+    "RawFeatures",
+    "VisualWords",
+]

@@ -23,6 +23,15 @@ class Rows(NamedTuple):
     counts: np.ndarray  # (N, k)
     folds: np.ndarray  # (N,) from 0
 
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """(indices, d) float32 features."""
+        starts = np.cumsum([0, *map(len, self.features)])
+        images = np.searchsorted(starts, indices, side="right") - 1
+        result = np.empty((len(indices), self.features[0].shape[1]), np.float32)
+        for image in np.unique(images):
+            result[images == image] = self.features[image][indices[images == image] - starts[image]]
+        return result
+
 
 class ScoreModel(NodeModel):
     """Attributes:

@@ -1,17 +1,21 @@
 """Regions and their features. Knows pixels, not CRFs."""
 
 from pgm_csa.vision.features.base import Features
+from pgm_csa.vision.features.codebook import Codebook
 from pgm_csa.vision.features.color_texture import ColorTexture
 from pgm_csa.vision.features.filter_bank import FilterBank
+from pgm_csa.vision.features.fisher import FisherVectors
 from pgm_csa.vision.features.gradients import GradientStructure
 from pgm_csa.vision.regions import Blocks, Felzenszwalb, NormalizedCut, Regions, Slic
 
 __all__ = [
     "Blocks",
+    "Codebook",
     "ColorTexture",
     "Features",
     "Felzenszwalb",
     "FilterBank",
+    "FisherVectors",
     "GradientStructure",
     "NormalizedCut",
     "Regions",

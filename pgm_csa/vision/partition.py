@@ -45,6 +45,11 @@ class Partition:
         result[regions] = coarser.segments[rows, columns]
         return result
 
+    def shares_in(self, other: "Partition") -> sparse.csr_array:
+        """(n, other's n): the share of each region in each of the other's."""
+        pairs = self.segments.ravel(), other.segments.ravel()
+        return sparse.csr_array(((1 / self.sizes).astype(np.float32)[pairs[0]], pairs))
+
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         """Caches stay out of pickles, and so out of `joblib.Memory`'s keys."""
         return Partition, (self.segments,)

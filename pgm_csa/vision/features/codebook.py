@@ -1,0 +1,103 @@
+"""Fisher vectors of local descriptors (Perronnin et al. 2010)."""
+
+import warnings
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+from sklearn.utils.extmath import randomized_svd
+
+
+class Codebook(BaseEstimator):
+    """A mixture of Gaussian words, and the projections before and after it.
+
+    Args:
+        dimensions: principal components kept of a descriptor.
+        components: principal components kept of a Fisher vector.
+        temperature: softens a descriptor's assignment to words. Above 1, the vectors vary less
+            from one image to the next.
+    """
+
+    def __init__(
+        self, dimensions: int, components: int, temperature: float = 3.0, words: int = 32
+    ) -> None:
+        self.dimensions = dimensions
+        self.components = components
+        self.temperature = temperature
+        self.words = words
+
+    def fit_words(self, descriptors: np.ndarray, seed: int) -> Self:
+        """Learn the words from (points, d) descriptors."""
+        self.mean_, self.axes_ = principal_axes(descriptors, self.dimensions, seed)
+        points = ((descriptors - self.mean_) @ self.axes_).astype(float)
+        mixture = GaussianMixture(
+            max(1, min(self.words, len(points) // 20)),
+            covariance_type="diag",
+            reg_covar=1e-3 * points.var(axis=0).mean() + 1e-4,
+            max_iter=10,
+            init_params="k-means++",
+            random_state=seed,
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            mixture.fit(np.resize(points, (max(2, len(points)), points.shape[1])))
+        self.priors_ = np.maximum(mixture.weights_, 1e-4).astype(np.float32)
+        self.centres_ = mixture.means_.astype(np.float32)
+        self.precisions_ = mixture.precisions_.astype(np.float32)
+        return self
+
+    def sums(self, descriptors: np.ndarray, shares: sparse.csr_array) -> np.ndarray:
+        """(regions, 2 words dimensions), from each region's `shares` of the descriptors.
+
+        For each word, the sums of z and (z^2 - 1) / sqrt(2), weighted by its posterior, where z
+        is a descriptor's standard score in that word. They add up when regions are merged.
+        """
+        centres, precisions = self.centres_, self.precisions_
+        points = descriptors.reshape(-1, len(self.mean_)) @ self.axes_ - self.mean_ @ self.axes_
+        powers = np.hstack([points, points**2, np.ones((len(points), 1), np.float32)])
+        constants = (np.log(precisions) - centres**2 * precisions).sum(axis=1) / 2
+        slopes = [
+            centres * precisions,
+            -precisions / 2,
+            (constants + np.log(self.priors_))[:, None],
+        ]
+        logs = (np.hstack(slopes) / self.temperature) @ powers.T
+        # The floor keeps clear of denormal numbers, which are slow.
+        posteriors = np.exp(np.maximum(logs - logs.max(axis=0), -30))
+        posteriors /= posteriors.sum(axis=0)
+
+        weights = posteriors.take(shares.indices, axis=1) * shares.data
+        powers = powers.take(shares.indices, axis=0)
+        moments = np.array([weights[:, a:b] @ powers[a:b] for a, b in pairwise(shares.indptr)])
+        first, second, mass = np.split(moments, [centres.shape[1], -1], axis=2)
+        offsets = first - centres * mass
+        spreads = (second - centres * (first + offsets)) * precisions - mass
+        scores = np.concatenate([offsets * precisions**0.5, spreads * 0.5**0.5], axis=2)
+        return (scores * self.priors_[:, None] ** -0.5).reshape(len(scores), -1)
+
+    def fit_components(self, sums: np.ndarray, seed: int) -> Self:
+        """Learn the final projection from examples of `sums`."""
+        vectors = _normalised(sums)
+        self.vector_mean_, self.vector_axes_ = principal_axes(vectors, self.components, seed)
+        return self
+
+    def vectors(self, sums: np.ndarray, count: int | None = None) -> np.ndarray:
+        """(regions, the first `count` components)."""
+        return (_normalised(sums) - self.vector_mean_) @ self.vector_axes_[:, :count]
+
+
+def _normalised(sums: np.ndarray) -> np.ndarray:
+    """Signed square roots, at unit length."""
+    magnitudes = np.abs(sums)
+    magnitudes *= 1 / (magnitudes.sum(axis=1, keepdims=True) + 1e-12)
+    return np.copysign(np.sqrt(magnitudes, out=magnitudes), sums, out=magnitudes)
+
+
+def principal_axes(rows: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean (d,) and at most `count` axes (d, count)."""
+    mean = rows.mean(axis=0)
+    *_, axes = randomized_svd(rows - mean, min(count, *rows.shape), n_iter=1, random_state=seed)
+    return mean, np.ascontiguousarray(axes.T)
