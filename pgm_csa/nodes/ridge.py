@@ -49,7 +49,7 @@ class KernelRidge(ScoreModel):
         totals = rows.counts.sum(axis=0, dtype=float)
         weights = np.sqrt(known) * (targets @ np.where(totals, totals, 1) ** -self.balance)
         weights /= weights[known > 0].mean()
-        count = min(self.landmarks, np.count_nonzero(known))
+        count = min(self.landmarks, int(np.count_nonzero(known)))
         chosen = rng.choice(len(known), count, replace=False, p=weights / weights.sum())
         self._choose_kernel(rows.take(chosen), targets[chosen], rows.folds[chosen])
 
