@@ -21,7 +21,7 @@ COMMON_FLAGS = ["-O3", "-g0", "-fno-strict-aliasing", "-fno-math-errno", "-fno-w
 COMMON_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 
 # A vectorised kernel is built once per instruction set; pgm_csa/kernels.py picks one at run time.
-VECTORISED = {"_lbp"}
+VECTORISED = {"_lbp", "_propagation"}
 INSTRUCTION_SETS = {"": []}
 if platform.machine() == "x86_64" and sysconfig.get_platform().endswith("x86_64"):
     AVX2 = ["-mavx2", "-mfma"]

@@ -33,6 +33,7 @@ cdef enum Schedule:
 
 cdef enum:
     MOST_AXES = 64
+    PATIENCE = 30  # sweeps of max-product without a better assignment
     WORK_BETWEEN_SIGNALS = 1 << 23
 
 SCHEDULES = ("sequential", "parallel", "residual")
@@ -434,10 +435,12 @@ cdef class Propagation:
         cdef const double* old = self.messages + link.sent
         cdef double* new = self.outbox + link.sent
         cdef Py_ssize_t i, size = link.layout.size
-        cdef double gap = 0, held = self.overlap(cluster, link), damping = self.damping
+        cdef double now, before, gap = 0, held = self.overlap(cluster, link), damping = self.damping
         if self.logs:
             for i in range(size):
-                gap = max(gap, fabs(exp(marginal[i] - total) - exp(incoming[i] + old[i] - held)))
+                now, before = marginal[i] - total, incoming[i] + old[i] - held
+                if fabs(now - before) > gap * (1 - max(now, before)):  # else exp cannot beat gap
+                    gap = max(gap, fabs(exp(now) - exp(before)))
                 marginal[i] = subtract(marginal[i], incoming[i])
             total = fold(MAXIMUM, marginal, size)
             for i in range(size):
@@ -566,6 +569,7 @@ cdef class Propagation:
 
     cdef double maximise(self, Py_ssize_t* best) except? -1 nogil:
         cdef Py_ssize_t bytes = self.graph.cardinalities.shape[0] * sizeof(Py_ssize_t)
+        cdef Py_ssize_t improved = 0
         cdef double score, best_score = -INFINITY
         if self.graph.is_tree:
             score = self.collect()
@@ -574,10 +578,12 @@ cdef class Propagation:
                 memcpy(best, &self.trial[0], bytes)
             return score
         self.restart()
-        while self.unsettled():
+        while self.unsettled() and (self.sweeps < improved + PATIENCE or self.tol == 0):
             if not self.sweep():
                 return -INFINITY
             score = self.decode()
+            if score > best_score or best_score == -INFINITY:
+                improved = self.sweeps
             if score >= best_score:
                 best_score = score
                 memcpy(best, &self.trial[0], bytes)

@@ -64,15 +64,16 @@ def write_uai(model: Any, path: FilePath) -> None:
     Variables are numbered in the order of the model's nodes. Their names are not stored.
     """
     names, factors = read_model(model)
+    kind = "BAYES" if factors.directed else "MARKOV"
     if factors.directed:
         order = [names.number(cpd.variable) for cpd in model.cpds]
         factors = Factors.from_tables(
             factors.cardinalities,
-            [np.roll(factors.scope(index), -1).tolist() for index in order],
+            np.concatenate([np.roll(factors.scope(index), -1) for index in order]),
+            factors.arities[order],
             [np.moveaxis(factors.table(index), 0, -1) for index in order],
-            directed=True,
         )
-    write_text(path, format_model("BAYES" if factors.directed else "MARKOV", factors))
+    write_text(path, format_model(kind, factors))
 
 
 def read_bif(path: FilePath) -> DiscreteBayesianNetwork:

@@ -1,7 +1,7 @@
 """Reads a pgmpy model into arrays, and checks what pgmpy's own check lets through."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -68,7 +68,7 @@ def read_model(model: Any) -> tuple[Names, Factors]:
     names = Names(variables, [[]] * len(variables))
     if directed:  # a variable's own CPD has the first word on its states
         names.states[:] = [_state_names(cpd, cpd.variables[0]) for cpd in factors]
-    arrays = _flatten(names, factors, directed, naming=not directed)
+    arrays = replace(_flatten(names, factors, naming=not directed), directed=directed)
     if not all(names.states):
         raise ValueError(f"variable {variables[names.states.index([])]!r} is in no factor")
     copies = {key: list(states) for key, states in {id(s): s for s in names.states}.items()}
@@ -92,7 +92,7 @@ def read_likelihoods(names: Names, factors: Iterable[DiscreteFactor] | None) -> 
                 f"not {factor!r}"
             )
         names.number(factor.variables[0])
-    return _flatten(names, factors, directed=False, naming=False)
+    return _flatten(names, factors)
 
 
 def _parts(model: Any) -> tuple[list[Hashable], list[DiscreteFactor]]:
@@ -128,33 +128,46 @@ def _parts(model: Any) -> tuple[list[Hashable], list[DiscreteFactor]]:
     )
 
 
-def _flatten(
-    names: Names, factors: Sequence[DiscreteFactor], directed: bool, naming: bool
-) -> Factors:
-    """Line the tables up by state name. If `naming`, fill in `names.states` on the way."""
+def _flatten(names: Names, factors: Sequence[DiscreteFactor], naming: bool = False) -> Factors:
+    """Line the tables up by state name. If `naming`, the factors fill in `names.states`."""
     numbers, known = names.numbers, names.states
-    scopes, tables = [], []
-    for factor in factors:
-        try:
-            scope = [numbers[variable] for variable in factor.variables]
-        except KeyError as error:
-            raise ValueError(f"{_describe(factor)} is over {error}, which is not a node") from None
-        table, own = np.asarray(factor.values), factor.state_names
-        if table.ndim != len(scope):
-            raise ValueError(f"{_describe(factor)} has a table of shape {table.shape}")
-        for axis, variable in enumerate(factor.variables):
-            states, shared = own.get(variable), known[scope[axis]]
-            if (states is not shared and states != shared) or len(shared) != table.shape[axis]:
-                states = _state_names(factor, variable)
-                if naming and (not shared or _gives_names(shared, states)):
-                    known[scope[axis]] = states
-                elif states != shared:
-                    table = table.take(_alignment(variable, shared, states), axis)
-        scopes.append(scope)
-        tables.append(table)
-    arrays = Factors.from_tables(list(map(len, known)), scopes, tables, directed)
+    try:
+        scopes = [numbers[variable] for factor in factors for variable in factor.variables]
+    except KeyError as error:
+        raise ValueError(f"a factor is over {error}, which is not a node of the model") from None
+    arities = [len(factor.variables) for factor in factors]
+    tables = [np.asarray(factor.values) for factor in factors]
+    states = [factor.state_names.get(v, ()) for factor in factors for v in factor.variables]
+    if naming:
+        for number, own in dict(zip(scopes, states, strict=True)).items():
+            known[number] = own
+    # As a rule all factors agree, and these comparisons in bulk are all that is needed.
+    if (
+        states != [known[number] for number in scopes]
+        or list(map(len, states)) != [count for table in tables for count in table.shape]
+        or arities != [table.ndim for table in tables]
+        or not all(states)
+    ):
+        if naming:
+            known[:] = [[]] * len(known)
+        tables = [_aligned(names, factor, naming) for factor in factors]
+    arrays = Factors.from_tables(list(map(len, known)), scopes, arities, tables)
     arrays.check_values(lambda index: _describe(factors[index]))
     return arrays
+
+
+def _aligned(names: Names, factor: DiscreteFactor, naming: bool) -> np.ndarray:
+    table = np.asarray(factor.values)
+    if table.ndim != len(factor.variables):
+        raise ValueError(f"{_describe(factor)} has a table of shape {table.shape}")
+    for axis, variable in enumerate(factor.variables):
+        own, number = _state_names(factor, variable), names.numbers[variable]
+        shared = list(names.states[number])
+        if naming and (not shared or _gives_names(shared, own)):
+            names.states[number] = own
+        elif own != shared:
+            table = table.take(_alignment(variable, shared, own), axis)
+    return table
 
 
 def _state_names(factor: DiscreteFactor, variable: Hashable) -> list[Hashable]:

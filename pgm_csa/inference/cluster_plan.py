@@ -1,16 +1,22 @@
 """A question compiled into a cluster graph, and the way back from the kernel's results."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pgm_csa._cluster_graph import ClusterGraph
 from pgm_csa._join_graph import bucket_graph, factor_graph, smallest_clusters, total_entries
-from pgm_csa._propagation import Propagation
 from pgm_csa.inference.factors import Factors
 from pgm_csa.inference.plan import ImpossibleEvidenceError, Report, Sweeps
 from pgm_csa.inference.question import Question, states_left
+from pgm_csa.kernels import fastest_build
+
+if TYPE_CHECKING:
+    from pgm_csa._propagation import Propagation
 
 BATCH_ENTRIES = 2**21  # of one kernel call's input and output
 DEAD_ENDS = 100_000  # before the search for a possible assignment gives up
@@ -145,7 +151,7 @@ class ClusterPlan:
         """
         sweeps = self.sweeps
         schedule = sweeps.schedule or "sequential"
-        run = Propagation(
+        run = fastest_build("_propagation").Propagation(
             self.graph, self.tables, schedule, sweeps.max_sweeps, sweeps.tol, sweeps.damping
         )
         width = len(self.starts) + len(self.allowed) + self.graph.readout_size

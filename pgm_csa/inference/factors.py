@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 
@@ -39,17 +38,16 @@ class Factors:
     def from_tables(
         cls,
         cardinalities: Sequence[int] | np.ndarray,
-        scopes: Sequence[Sequence[int]],
+        scopes: Sequence[int] | np.ndarray,
+        arities: Sequence[int] | np.ndarray,
         tables: Sequence[np.ndarray],
-        directed: bool = False,
     ) -> Factors:
         return cls(
             np.asarray(cardinalities, np.intp),
-            np.fromiter(chain.from_iterable(scopes), np.intp),
-            starts_of(list(map(len, scopes))),
+            np.asarray(scopes, np.intp),
+            starts_of(arities),
             np.concatenate([np.empty(0), *tables], axis=None, dtype=np.float64),
             starts_of([table.size for table in tables]),
-            directed,
         )
 
     def __getstate__(self) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """Loopy belief propagation on any discrete model."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
 
@@ -9,9 +10,12 @@ from pgm_csa.inference.factors import Factors
 from pgm_csa.inference.join_graph import JoinGraphSolver
 from pgm_csa.inference.pairwise import loopy_bp
 from pgm_csa.inference.pairwise_plan import PairwisePlan
-from pgm_csa.inference.plan import Plan, Sweeps
+from pgm_csa.inference.plan import Plan, Report, Sweeps
 from pgm_csa.inference.question import Question
 from pgm_csa.inference.solver import Solver
+
+# A run is oscillating, rather than slow, if it has this residual after at least so many sweeps.
+OSCILLATION, SWEEPS_TO_SETTLE = 0.01, 100
 
 
 class LoopySolver(Solver):
@@ -34,7 +38,9 @@ class LoopySolver(Solver):
             loopy_bp, max_sweeps=sweeps.max_sweeps, tol=sweeps.tol, damping=sweeps.damping
         )
         plan = self.keep(question, "pairwise", lambda: PairwisePlan(model, solve, sweeps.tol > 0))
-        return plan
+        if sweeps.tol == 0 or sweeps.max_sweeps < SWEEPS_TO_SETTLE:
+            return plan
+        return _Steadied(plan, lambda: self._cluster_plan(question))
 
     def exact_plan(
         self, question: Question, joint: tuple[int, ...] = (), maximised: tuple[int, ...] = ()
@@ -62,3 +68,25 @@ class LoopySolver(Solver):
             return plan if plan.graph.is_tree else None
 
         return self.keep(question, ("tree", question.shape_key), make)
+
+
+class _Steadied:
+    """Hands an oscillating pairwise run to the general kernel, which averages its beliefs."""
+
+    def __init__(self, fast: Plan, general: Callable[[], Plan]) -> None:
+        self.fast, self.general = fast, general
+
+    def marginals(self, evidence: np.ndarray) -> tuple[np.ndarray, Report]:
+        beliefs, report = self.fast.marginals(evidence)
+        if report.converged or report.residual < OSCILLATION:
+            return beliefs, report
+        if len(evidence) == 1:
+            return self.general().marginals(evidence)
+        rows, reports = zip(*(self.marginals(row[None]) for row in evidence), strict=True)
+        return np.concatenate(rows), reduce(Report.join, reports)
+
+    def log_partition(self, evidence: np.ndarray) -> tuple[np.ndarray, Report]:
+        return self.fast.log_partition(evidence)
+
+    def assignments(self, evidence: np.ndarray) -> tuple[np.ndarray, Report]:
+        return self.general().assignments(evidence)

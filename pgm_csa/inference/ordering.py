@@ -9,6 +9,7 @@ from pgm_csa.inference.question import Question
 
 STEPS_PER_ENTRY = 1.5  # searching may take about half as long as solving will
 STEPS_PER_VARIABLE = 10_000  # a shorter anneal achieves nothing
+MAX_STEPS_PER_VARIABLE = 2_000_000  # and a longer search nothing more
 MAX_STEPS = 2**32  # a few seconds
 HOT, WARM, COLD = 0.45, 0.2, 0.1
 
@@ -73,7 +74,8 @@ class OrderSearch:
     def _anneal(self, tree: Tree, spent: float, n: int) -> float:
         """Anneal again and again, each time for longer, while the work at stake is worth it."""
         steps = max(STEPS_PER_VARIABLE * n, spent)
-        while spent + steps / 2 < min(STEPS_PER_ENTRY * tree.work, MAX_STEPS):
+        limit = _most_steps(n)
+        while spent + steps / 2 < min(STEPS_PER_ENTRY * tree.work, limit):
             if spent > MAX_STEPS / 4 and tree.work > 2**10 * self.max_work:
                 break
             tree.anneal(steps, HOT, COLD)
@@ -96,5 +98,9 @@ class OrderSearch:
             candidates[cutset[-1]] = False
             repeats *= counts[cutset[-1]]
             tree.condition(cutset[-1])
-            tree.anneal(min(repeats * tree.work, MAX_STEPS) / 16, WARM, COLD)
+            tree.anneal(min(repeats * tree.work, _most_steps(len(counts))) / 16, WARM, COLD)
         return None
+
+
+def _most_steps(n_variables: int) -> int:
+    return min(MAX_STEPS_PER_VARIABLE * n_variables, MAX_STEPS)
