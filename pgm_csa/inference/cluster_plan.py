@@ -10,16 +10,16 @@ import numpy as np
 
 from pgm_csa._cluster_graph import ClusterGraph
 from pgm_csa._join_graph import bucket_graph, factor_graph, smallest_clusters, total_entries
-from pgm_csa.inference.factors import Factors
+from pgm_csa.collector import collector_paused
+from pgm_csa.inference.constraints import polish
 from pgm_csa.inference.plan import ImpossibleEvidenceError, Report, Sweeps
-from pgm_csa.inference.question import Question, states_left
+from pgm_csa.inference.question import Question
 from pgm_csa.kernels import fastest_build
 
 if TYPE_CHECKING:
     from pgm_csa._propagation import Propagation
 
 BATCH_ENTRIES = 2**21  # of one kernel call's input and output
-DEAD_ENDS = 100_000  # before the search for a possible assignment gives up
 
 
 class ClusterPlan:
@@ -46,7 +46,8 @@ class ClusterPlan:
         self.kept = self.allowed.nonzero()[0]
         self.firsts = self.counts.cumsum() - self.counts
 
-    def as_junction_tree(self, n_summed: int = 0) -> "ClusterPlan":
+    @collector_paused()
+    def as_junction_tree(self, n_summed: int = 0) -> ClusterPlan:
         """`assignments` will sum over the first `n_summed` variables, and maximise the rest."""
         self.n_summed = n_summed
         scopes = self.scopes
@@ -58,7 +59,8 @@ class ClusterPlan:
         readouts = [(homes.pop(), joint)] if joint else [] if self.joint_variables else None
         return self._freeze(clusters, edges, homes, True, readouts)
 
-    def as_join_graph(self, cluster_size: float, total_size: float = np.inf) -> "ClusterPlan":
+    @collector_paused()
+    def as_join_graph(self, cluster_size: float, total_size: float = np.inf) -> ClusterPlan:
         """Bound each cluster's entries, and lower that bound until they fit in `total_size`."""
         while True:
             clusters, edges, homes = bucket_graph(self.cardinalities, self.scopes, cluster_size)
@@ -66,12 +68,13 @@ class ClusterPlan:
                 return self._freeze(clusters, edges, homes, len(clusters) == len(self.order))
             cluster_size /= 4
 
-    def as_factor_graph(self) -> "ClusterPlan":
+    @collector_paused()
+    def as_factor_graph(self) -> ClusterPlan:
         return self._freeze(*factor_graph(len(self.order), self.scopes), is_tree=False)
 
     def _freeze(
         self, clusters: list, edges: list, homes: list, is_tree: bool, readouts: list | None = None
-    ) -> "ClusterPlan":
+    ) -> ClusterPlan:
         if readouts is None:
             readouts = smallest_clusters(self.cardinalities, clusters)
         self.graph = ClusterGraph(
@@ -193,20 +196,3 @@ class _Mixture:
             self.means[rows] *= np.exp(self.log_weights[rows] - total)
             self.means[rows] += np.exp(log_weights - total) @ values
             self.log_weights[rows] = total
-
-
-def polish(model: Factors, evidence: np.ndarray, states: np.ndarray) -> None:
-    """Make a guess possible and then locally best, in place; or -1 if nothing is possible."""
-    if model.kernel.any_zero and model.kernel.log_score(states) == -np.inf:
-        allowed = states_left(model, evidence)
-        found = allowed is not None and model.kernel.repair(
-            states, allowed.view(np.uint8), DEAD_ENDS
-        )
-        if found is None:
-            raise ValueError(
-                f"found no assignment that meets the hard constraints in {DEAD_ENDS:,} attempts"
-            )
-        if not found:
-            states[:] = -1
-            return
-    model.kernel.climb(states, (evidence < 0).nonzero()[0])

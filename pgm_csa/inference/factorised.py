@@ -32,4 +32,7 @@ class MeanFieldSolver(Solver):
         self.solve = partial(mean_field, max_sweeps=sweeps.max_sweeps, tol=sweeps.tol)
 
     def plan(self, question: Question, maximise: bool = False) -> Plan:
-        return self.keep(question, None, lambda: PairwisePlan(question.model, self.solve, False))
+        make = partial(
+            PairwisePlan, question.model, self.solve, exact_on_forests=False, rough=False
+        )
+        return self.keep(question, None, make)

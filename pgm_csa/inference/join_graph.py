@@ -12,7 +12,7 @@ from pgm_csa.inference.solver import Solver
 MAX_MEMORY = 2**29
 MAX_WORK = 2**33
 MAX_CLUSTER_SIZE = 2**20
-JOIN_GRAPH_SWEEPS = Sweeps(max_sweeps=30, tol=1e-5)
+JOIN_GRAPH_SWEEPS = Sweeps(max_sweeps=30)
 
 
 class JoinGraphSolver(Solver):

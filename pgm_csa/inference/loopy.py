@@ -16,6 +16,9 @@ from pgm_csa.inference.solver import Solver
 
 # A run is oscillating, rather than slow, if it has this residual after at least so many sweeps.
 OSCILLATION, SWEEPS_TO_SETTLE = 0.01, 100
+SINGLE_PRECISION_TOL = 1e-5  # the least that single precision reliably reaches
+MAX_PRODUCT_SWEEPS = 30  # on pairwise arrays; a run that needs more seldom settles
+NEAR_TIE = 0.999  # of the best max-marginal
 
 
 class LoopySolver(Solver):
@@ -27,20 +30,25 @@ class LoopySolver(Solver):
 
     def plan(self, question: Question, maximise: bool = False) -> Plan:
         model, sweeps = question.model, self.sweeps
+        general = partial(self._cluster_plan, question)
         if (
-            maximise
-            or sweeps.schedule
+            sweeps.schedule
             or model.arities.max(initial=0) != 2
             or model.cardinalities.min() != model.cardinalities.max()
         ):
-            return self._cluster_plan(question)
+            return general()
         solve = partial(
-            loopy_bp, max_sweeps=sweeps.max_sweeps, tol=sweeps.tol, damping=sweeps.damping
+            loopy_bp,
+            max_sweeps=min(sweeps.max_sweeps, MAX_PRODUCT_SWEEPS)
+            if maximise
+            else sweeps.max_sweeps,
+            tol=sweeps.tol,
+            damping=sweeps.damping,
+            max_product=maximise,
         )
-        plan = self.keep(question, "pairwise", lambda: PairwisePlan(model, solve, sweeps.tol > 0))
-        if sweeps.tol == 0 or sweeps.max_sweeps < SWEEPS_TO_SETTLE:
-            return plan
-        return _Steadied(plan, lambda: self._cluster_plan(question))
+        rough = sweeps.tol >= SINGLE_PRECISION_TOL
+        make = partial(PairwisePlan, model, solve, sweeps.tol > 0, rough)
+        return _PairwiseFirst(self.keep(question, maximise, make), general, sweeps)
 
     def exact_plan(
         self, question: Question, joint: tuple[int, ...] = (), maximised: tuple[int, ...] = ()
@@ -70,23 +78,39 @@ class LoopySolver(Solver):
         return self.keep(question, ("tree", question.shape_key), make)
 
 
-class _Steadied:
-    """Hands an oscillating pairwise run to the general kernel, which averages its beliefs."""
+class _PairwiseFirst:
+    """Answers on pairwise arrays, and hands the rows that those leave in doubt to the general
+    kernel: it averages the beliefs of a run that oscillates, and keeps ties consistent."""
 
-    def __init__(self, fast: Plan, general: Callable[[], Plan]) -> None:
+    def __init__(self, fast: PairwisePlan, general: Callable[[], Plan], sweeps: Sweeps) -> None:
         self.fast, self.general = fast, general
+        self.had_time = sweeps.tol > 0 and sweeps.max_sweeps >= SWEEPS_TO_SETTLE
 
     def marginals(self, evidence: np.ndarray) -> tuple[np.ndarray, Report]:
-        beliefs, report = self.fast.marginals(evidence)
-        if report.converged or report.residual < OSCILLATION:
-            return beliefs, report
-        if len(evidence) == 1:
-            return self.general().marginals(evidence)
-        rows, reports = zip(*(self.marginals(row[None]) for row in evidence), strict=True)
-        return np.concatenate(rows), reduce(Report.join, reports)
+        return _row_by_row(self._marginals, evidence)
 
     def log_partition(self, evidence: np.ndarray) -> tuple[np.ndarray, Report]:
         return self.fast.log_partition(evidence)
 
     def assignments(self, evidence: np.ndarray) -> tuple[np.ndarray, Report]:
-        return self.general().assignments(evidence)
+        return _row_by_row(self._assignment, evidence)
+
+    def _marginals(self, row: np.ndarray) -> tuple[np.ndarray, Report]:
+        beliefs, report = self.fast.marginals(row)
+        oscillates = self.had_time and not report.converged and report.residual >= OSCILLATION
+        return self.general().marginals(row) if oscillates else (beliefs, report)
+
+    def _assignment(self, row: np.ndarray) -> tuple[np.ndarray, Report]:
+        beliefs, report = self.fast.marginals(row)
+        beliefs = beliefs.reshape(row.size, -1)
+        contenders = beliefs > NEAR_TIE * beliefs.max(axis=1, keepdims=True)
+        if report.converged and contenders.sum() == row.size:
+            return beliefs.argmax(axis=1)[None], report
+        return self.general().assignments(row)
+
+
+def _row_by_row(
+    answer: Callable[[np.ndarray], tuple[np.ndarray, Report]], evidence: np.ndarray
+) -> tuple[np.ndarray, Report]:
+    rows, reports = zip(*(answer(row[None]) for row in evidence), strict=True)
+    return np.concatenate(rows), reduce(Report.join, reports)

@@ -39,7 +39,7 @@ class Sweeps:
     """How messages go round a graph with loops."""
 
     max_sweeps: int = 200
-    tol: float = 1e-6
+    tol: float = 1e-5
     damping: float = 0.0
     schedule: str | None = None
 

@@ -8,19 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from pgm_csa._elimination import Graph
+from pgm_csa.inference.constraints import states_left
 from pgm_csa.inference.factors import Factors, starts_of
 from pgm_csa.inference.plan import ImpossibleEvidenceError
-
-
-def states_left(model: Factors, evidence: np.ndarray) -> np.ndarray | None:
-    """A mask of all states, without those that one row of evidence and the hard zeros rule out.
-
-    None if that leaves a variable no state.
-    """
-    observed = evidence >= 0
-    allowed = ~observed.repeat(model.cardinalities)
-    allowed[model.state_starts[:-1][observed] + evidence[observed]] = True
-    return allowed if model.kernel.prune(allowed.view(np.uint8)) else None
 
 
 @dataclass(frozen=True, eq=False)

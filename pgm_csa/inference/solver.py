@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from math import prod
-from threading import Lock
 from typing import TypeVar, cast
 
 import numpy as np
@@ -19,6 +18,7 @@ MAX_MARGINAL_MAP_RUNS = 2**9
 KEPT_PLANS = 8
 
 T = TypeVar("T")
+_MISSING = object()
 
 
 class Solver(ABC):
@@ -31,7 +31,6 @@ class Solver(ABC):
     def __init__(self, model: Factors) -> None:
         self.model = model
         self._kept: dict[Hashable, object] = {}
-        self._lock = Lock()
 
     @abstractmethod
     def plan(self, question: Question, maximise: bool = False) -> Plan:
@@ -106,13 +105,11 @@ class Solver(ABC):
         if question.model_key is None:
             return make()
         key = question.model_key, key
-        with self._lock:
-            found = [self._kept.pop(key)] if key in self._kept else []
-        value = cast(T, found[0]) if found else make()
-        with self._lock:
-            self._kept[key] = value
-            if len(self._kept) > KEPT_PLANS:
-                del self._kept[next(iter(self._kept))]
+        # Each step is atomic. A lock could be held, and so stay held, when the process forks.
+        found = self._kept.pop(key, _MISSING)
+        value = self._kept[key] = make() if found is _MISSING else cast(T, found)
+        for stale in list(self._kept)[:-KEPT_PLANS]:
+            self._kept.pop(stale, None)
         return value
 
     def _marginals(self, question: Question) -> tuple[np.ndarray, Report]:
