@@ -11,9 +11,11 @@ from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import Inference
 from sklearn.exceptions import ConvergenceWarning
 
+from pgm_csa._factor_objects import make_factors
 from pgm_csa.bridge import frames
-from pgm_csa.bridge.graphs import States, make_factor
+from pgm_csa.bridge.names import States
 from pgm_csa.bridge.reading import read_likelihoods, read_model
+from pgm_csa.collector import collector_paused
 from pgm_csa.inference.factors import Factors
 from pgm_csa.inference.plan import Report
 from pgm_csa.inference.solver import Solver
@@ -91,15 +93,16 @@ class Engine(Inference):
         numbers = self._numbers(variables, row)
         arguments = row, np.array(numbers), read_likelihoods(self._names, virtual_evidence)
         asked = [self._names.variables[number] for number in numbers]
-        states = self._states(numbers)
+        states, places = self._states(numbers), range(len(numbers))
         if joint:
-            return make_factor(asked, states, self._answer(*self._solver.joint(*arguments)))
+            table = self._answer(*self._solver.joint(*arguments))
+            return make_factors(DiscreteFactor, asked, states, [places], [table])[0]
         beliefs = self._answer(*self._solver.marginals(*arguments))[0].copy()
         starts = self._factors.state_starts.tolist()
-        return {
-            variable: make_factor([variable], [forms], beliefs[starts[v] : starts[v + 1]])
-            for variable, forms, v in zip(asked, states, numbers, strict=True)
-        }
+        tables = [beliefs[starts[number] : starts[number + 1]] for number in numbers]
+        with collector_paused():
+            factors = make_factors(DiscreteFactor, asked, states, zip(places), tables)
+        return dict(zip(asked, factors, strict=True))
 
     def map_query(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from pgm_csa.bridge.reading import Names
+from pgm_csa.bridge.names import Names
 from pgm_csa.inference.plan import ImpossibleEvidenceError, Report
 from pgm_csa.inference.solver import Solver
 
@@ -27,6 +27,7 @@ def predict(names: Names, solver: Solver, data: pd.DataFrame) -> tuple[pd.DataFr
         names.variables[v]: pd.Series(names.states[v]).array.take(states[:, v])
         for v in given + missing
     }
+    columns |= {variable: column.array for variable, column in data.items() if not column.hasnans}
     return pd.DataFrame(columns, index=data.index).sort_index(kind="stable"), report
 
 

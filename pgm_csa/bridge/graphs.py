@@ -1,8 +1,7 @@
 """Builds pgmpy factors and models from arrays, in time linear in their size."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from itertools import combinations
-from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -10,41 +9,11 @@ from numpy.typing import ArrayLike
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.models import DiscreteMarkovNetwork, FactorGraph
 
+from pgm_csa._factor_objects import make_factors
+from pgm_csa.bridge.names import States
+from pgm_csa.collector import collector_paused
 from pgm_csa.inference.pairwise_model import as_model, check_values
 from pgm_csa.inference.pairwise_plan import merge_parallel_edges
-
-
-class States(NamedTuple):
-    """A variable's states in the three forms that a DiscreteFactor keeps. Factors share them."""
-
-    names: list[Hashable]
-    name_to_no: dict[Hashable, int]
-    no_to_name: dict[int, Hashable]
-
-    @classmethod
-    def of(cls, names: Iterable[Hashable]) -> "States":
-        by_number = dict(enumerate(names))
-        return cls([*by_number.values()], {name: no for no, name in by_number.items()}, by_number)
-
-
-def make_factor(
-    variables: list[Hashable],
-    states: Sequence[States],
-    values: np.ndarray,
-    kind: type[DiscreteFactor] = DiscreteFactor,
-) -> Any:
-    """A plain DiscreteFactor, without its constructor's checks and copies."""
-    factor = object.__new__(kind)
-    factor.variables, factor.values = variables, values
-    factor.cardinality = np.array(values.shape, int)
-    factor.state_names, factor.name_to_no, factor.no_to_name = names, numbers, by_number = (
-        {},
-        {},
-        {},
-    )
-    for variable, forms in zip(variables, states, strict=True):
-        names[variable], numbers[variable], by_number[variable] = forms
-    return factor
 
 
 class FastFactorGraph(FactorGraph):
@@ -133,6 +102,7 @@ def markov_network(
     return network
 
 
+@collector_paused()
 def pairwise_factor_graph(
     variables: list, states: list, unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike
 ) -> FastFactorGraph:
@@ -144,6 +114,7 @@ def pairwise_factor_graph(
     return FastFactorGraph.from_factors(variables, factors)
 
 
+@collector_paused()
 def pairwise_markov_network(
     variables: list, states: list, unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike
 ) -> DiscreteMarkovNetwork:
@@ -162,11 +133,6 @@ def _pairwise_factors(
     check_values(model)
     nodes = np.exp(model.unary - model.unary.max(axis=1, keepdims=True))
     tables = np.exp(model.tables - model.tables.max(axis=(1, 2), keepdims=True))
-    forms = States.of(states)
-    return [
-        make_factor([variable], [forms], table)
-        for variable, table in zip(variables, nodes, strict=True)
-    ] + [
-        make_factor([variables[i], variables[j]], [forms, forms], table)
-        for (i, j), table in zip(model.edges.tolist(), tables, strict=True)
-    ]
+    scopes = [*zip(range(n)), *model.edges.tolist()]
+    forms = [States.of(states)] * n
+    return make_factors(DiscreteFactor, list(variables), forms, scopes, [*nodes, *tables])

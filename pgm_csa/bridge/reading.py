@@ -1,8 +1,7 @@
 """Reads a pgmpy model into arrays, and checks what pgmpy's own check lets through."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -16,47 +15,9 @@ from pgmpy.models import (
     JunctionTree,
 )
 
+from pgm_csa._factor_objects import read_factors
+from pgm_csa.bridge.names import Names, abridged
 from pgm_csa.inference.factors import Factors
-
-CPD_TOLERANCE = 0.01 + 1e-5  # pgmpy's, on the sum of a conditional distribution
-
-
-@dataclass(frozen=True)
-class Names:
-    """The user's names for variables 0..n-1 and for their states."""
-
-    variables: list[Hashable]
-    states: list[list[Hashable]]
-
-    @cached_property
-    def numbers(self) -> dict[Hashable, int]:
-        return {variable: number for number, variable in enumerate(self.variables)}
-
-    def number(self, variable: Hashable) -> int:
-        try:
-            return self.numbers[variable]
-        except (KeyError, TypeError):
-            raise ValueError(f"variable {variable!r} is not in the model") from None
-
-    def state(self, number: int, state: Hashable) -> int:
-        try:
-            return self.states[number].index(state)
-        except (ValueError, TypeError):
-            raise ValueError(
-                f"{state!r} is not a state of {self.variables[number]!r}, "
-                f"whose states are {_some(self.states[number])}"
-            ) from None
-
-    def evidence(self, evidence: Mapping[Hashable, Hashable] | None) -> np.ndarray:
-        """(1, variables): the observed states, and -1 elsewhere."""
-        row = np.full((1, len(self.variables)), -1)
-        if evidence is not None:
-            if not hasattr(evidence, "items"):
-                raise ValueError(f"evidence must map variables to states, not be {evidence!r}")
-            for variable, state in evidence.items():
-                number = self.number(variable)
-                row[0, number] = self.state(number, state)
-        return row
 
 
 def read_model(model: Any) -> tuple[Names, Factors]:
@@ -74,9 +35,7 @@ def read_model(model: Any) -> tuple[Names, Factors]:
     copies = {key: list(states) for key, states in {id(s): s for s in names.states}.items()}
     names.states[:] = [copies[id(states)] for states in names.states]
     if directed:
-        faulty = arrays.kernel.first_unnormalised(CPD_TOLERANCE)
-        if faulty >= 0:
-            raise ValueError(f"the CPD of {variables[faulty]!r} does not sum to 1")
+        arrays.check_normalised(variables)
     return names, arrays
 
 
@@ -130,26 +89,12 @@ def _parts(model: Any) -> tuple[list[Hashable], list[DiscreteFactor]]:
 
 def _flatten(names: Names, factors: Sequence[DiscreteFactor], naming: bool = False) -> Factors:
     """Line the tables up by state name. If `naming`, the factors fill in `names.states`."""
-    numbers, known = names.numbers, names.states
+    known = names.states
     try:
-        scopes = [numbers[variable] for factor in factors for variable in factor.variables]
+        scopes, arities, tables, regular = read_factors(factors, names.numbers, known)
     except KeyError as error:
         raise ValueError(f"a factor is over {error}, which is not a node of the model") from None
-    arities = [len(factor.variables) for factor in factors]
-    tables = [np.asarray(factor.values) for factor in factors]
-    states = [factor.state_names.get(v, ()) for factor in factors for v in factor.variables]
-    if naming:
-        for number, own in dict(zip(scopes, states, strict=True)).items():
-            known[number] = own
-    # As a rule all factors agree, and these comparisons in bulk are all that is needed.
-    if (
-        states != [known[number] for number in scopes]
-        or list(map(len, states)) != [count for table in tables for count in table.shape]
-        or arities != [table.ndim for table in tables]
-        or not all(states)
-    ):
-        if naming:
-            known[:] = [[]] * len(known)
+    if not regular:
         tables = [_aligned(names, factor, naming) for factor in factors]
     arrays = Factors.from_tables(list(map(len, known)), scopes, arities, tables)
     arrays.check_values(lambda index: _describe(factors[index]))
@@ -193,13 +138,10 @@ def _alignment(variable: Hashable, shared: list[Hashable], own: list[Hashable]) 
     if _gives_names(own, shared):
         return list(range(len(own)))
     raise ValueError(
-        f"the states of {variable!r} are {_some(shared)} in one factor and {_some(own)} in another"
+        f"the states of {variable!r} are {abridged(shared)} in one factor "
+        f"and {abridged(own)} in another"
     )
 
 
 def _describe(factor: DiscreteFactor) -> str:
     return f"the factor over {factor.variables}"
-
-
-def _some(states: list[Hashable]) -> str:
-    return str(states) if len(states) <= 30 else f"{str(states[:30])[:-1]}, ...]"

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import numpy as np
 
-    from pgm_csa.bridge import uai_text
+    from pgm_csa.bridge import text_files, uai_text
 
     output = arguments.output
     for source in filter(None, [arguments.model, arguments.evidence]):
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
         answer = uai_text.format_partition(values[0])
 
     if output:
-        uai_text.write_text(output, [answer])
+        text_files.write_text(output, [answer])
     else:
         sys.stdout.write(answer)
     if not report.exact:
@@ -80,10 +80,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _read_model(path: Path) -> Factors:
     if path.name.lower().endswith((".bif", ".bif.gz")):
-        from pgm_csa.bridge.files import read_bif
-        from pgm_csa.bridge.reading import read_model
+        from pgm_csa.bridge.bif_text import parse_bif
 
-        return read_model(read_bif(path))[1]
+        return parse_bif(path)
     from pgm_csa.bridge.uai_text import parse_model
 
     return parse_model(path)[1]

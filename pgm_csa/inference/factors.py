@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
 from pgm_csa._factors import Tables
+
+CPD_TOLERANCE = 0.01 + 1e-5  # pgmpy's, on the sum of a conditional distribution
 
 
 def starts_of(lengths: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -115,3 +117,9 @@ class Factors:
         ]:
             if faulty.any():
                 raise ValueError(f"{describe(int(faulty.argmax()))} {fault}")
+
+    def check_normalised(self, names: Sequence[Hashable]) -> None:
+        """Refuse a directed model with a factor that is no conditional distribution."""
+        faulty = self.kernel.first_unnormalised(CPD_TOLERANCE)
+        if faulty >= 0:
+            raise ValueError(f"the CPD of {names[faulty]!r} does not sum to 1")
