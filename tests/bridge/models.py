@@ -90,3 +90,31 @@ class Enumeration:
 
     def probability(self, assignment):
         return self.joint(assignment)[tuple(self.states[v].index(s) for v, s in assignment.items())]
+
+
+def sprinkler():
+    """A Bayesian network with one loop and state names. Grass cannot be wet without a cause."""
+    model = DiscreteBayesianNetwork(
+        [("cloudy", "sprinkler"), ("cloudy", "rain"), ("sprinkler", "wet"), ("rain", "wet")]
+    )
+    for child, table in {
+        "cloudy": [[0.45], [0.55]],
+        "sprinkler": [[0.4, 0.9], [0.6, 0.1]],
+        "rain": [[0.8, 0.3], [0.2, 0.7]],
+        "wet": [[1, 0.15, 0.1, 0.01], [0, 0.85, 0.9, 0.99]],
+    }.items():
+        parents = list(model.predecessors(child))
+        names = {variable: ["no", "yes"] for variable in [child, *parents]}
+        model.add_cpds(TabularCPD(child, 2, table, parents, [2] * len(parents), names))
+    return model
+
+
+def causal_chain():
+    """a -> b -> c, with a third state on b so that it takes no pairwise fast path."""
+    model = DiscreteBayesianNetwork([("a", "b"), ("b", "c")])
+    model.add_cpds(
+        TabularCPD("a", 2, [[0.3], [0.7]]),
+        TabularCPD("b", 3, [[0.6, 0.1], [0.3, 0.2], [0.1, 0.7]], ["a"], [2]),
+        TabularCPD("c", 2, [[0.9, 0.4, 0.25], [0.1, 0.6, 0.75]], ["b"], [3]),
+    )
+    return model

@@ -1,5 +1,6 @@
 """Every kind of answer, against enumeration and pgmpy's exact inference."""
 
+import gzip
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import VariableElimination
+from pgmpy.readwrite import BIFReader
 
 from pgm_csa import ImpossibleEvidenceError, JoinGraphPropagation, LoopyBeliefPropagation
-from pgm_csa.bridge.files import read_bif
 from tests.bridge.models import Enumeration, grid, random_bayesian_network, random_network
 
+NETWORKS = "asia child alarm insurance hailfinder hepar2 win95pts pigs link munin"
 seeds = st.integers(0, 2**32).map(np.random.default_rng)
 zeros = st.sampled_from([0, 0.3])
 scales = st.sampled_from([1, 300])  # the larger leaves the range of floats at once
@@ -99,15 +101,15 @@ def test_a_cutset_keeps_answers_exact_in_little_memory(scale):
     assert not starved.exact
 
 
-@pytest.mark.parametrize(
-    "name", ["asia", "child", "alarm", "insurance", "hailfinder", "hepar2", "win95pts", "pigs"]
-)
+@pytest.mark.parametrize("name", NETWORKS.split())
 def test_bnlearn_networks_match_variable_elimination(data_folder, name):
-    model = read_bif(data_folder / "bnlearn" / f"{name}.bif.gz")
+    text = gzip.decompress((data_folder / "bnlearn" / f"{name}.bif.gz").read_bytes()).decode()
+    model = BIFReader(string=text).get_model()
     engine, reference = JoinGraphPropagation(model), VariableElimination(model)
     variables = np.random.default_rng(0).permutation(list(model)).tolist()
     evidence = engine.map_query(variables[:3])
     marginals = engine.query(variables[3:], evidence, joint=False)
+    assert engine.exact
     for variable in variables[3:15]:
         expected = reference.query([variable], evidence, show_progress=False)
         assert marginals[variable].state_names == expected.state_names
