@@ -1,12 +1,14 @@
 """Scores of label maps. Unlabelled pixels count for nothing, and a reject (-1) is an error."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from pgm_csa.vision.masks import UNLABELLED, as_mask, labels_in
+from pgm_csa.vision.masks import UNLABELLED, as_mask, runs
+
+MAX_LABELS = 4096
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,29 @@ def confusion(masks: Iterable[np.ndarray], predictions: Iterable[np.ndarray]) ->
     """Compare label maps pair by pair, holding one pair at a time."""
     pixels: Counter[tuple[int, int]] = Counter()
     for mask, prediction in zip(masks, predictions, strict=True):
-        prediction = as_mask(prediction)
-        mask = as_mask(mask, prediction.shape)
-        for label in labels_in(mask).tolist():
-            guesses, counts = np.unique(prediction[mask == label], return_counts=True)
-            pixels.update({(label, g): c for g, c in zip(guesses.tolist(), counts, strict=True)})
+        pixels.update(count_pairs(mask, prediction))
+    return tabulate(pixels)
+
+
+def count_pairs(mask: np.ndarray, prediction: np.ndarray) -> Counter[tuple[int, int]]:
+    """One image's labelled pixels, by true and predicted label."""
+    prediction = as_mask(prediction)
+    maps, lengths = runs(as_mask(mask, prediction.shape), prediction)
+    truths, guesses = (each.astype(np.int64) for each in maps)
+    known = truths != UNLABELLED
+    keys, which = np.unique((truths << 32 | guesses + 1)[known], return_inverse=True)
+    pairs = zip((keys >> 32).tolist(), (keys % 2**32 - 1).tolist(), strict=True)
+    counts = np.bincount(which, lengths[known]).astype(np.int64).tolist()
+    return Counter(dict(zip(pairs, counts, strict=True)))
+
+
+def tabulate(pixels: Mapping[tuple[int, int], int]) -> Confusion:
+    """From the sum of `count_pairs` over images."""
     if not pixels:
         raise ValueError("the masks have no labelled pixel to score")
     labels = sorted({label for pair in pixels for label in pair} - {UNLABELLED})
+    if len(labels) > MAX_LABELS:
+        raise ValueError(f"the label maps hold {len(labels):,} labels; the limit is {MAX_LABELS:,}")
     position = {label: index for index, label in enumerate([*labels, UNLABELLED])}
     matrix = np.zeros((len(labels), len(labels) + 1), np.int64)
     for (label, guess), count in pixels.items():

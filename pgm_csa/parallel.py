@@ -1,22 +1,29 @@
 """Spreading work over cores, with a progress bar when it is long and someone is watching."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from operator import length_hint
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_limit_is_set = threading.Lock()
+
 
 def progress(items: Iterable[Item], label: str | None, total: int | None = None) -> Iterable[Item]:
     """A bar on terminals only, and none without a label."""
-    return tqdm(items, label, total, leave=False, delay=0.5, disable=None if label else True)
+    # Even a hidden bar takes tqdm's lock, which a forked process may find held for ever.
+    if not (label and sys.stderr and sys.stderr.isatty()):
+        return items
+    return tqdm(items, label, total, leave=False, delay=0.5)
 
 
 def parallel_map(
@@ -27,17 +34,56 @@ def parallel_map(
     total: int | None = None,
 ) -> list[Result]:
     """On threads, as the heavy calls release the GIL, unless joblib is set to another backend."""
+    return list(parallel_results(function, items, n_jobs, label, total))
+
+
+def parallel_results(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None,
+    label: str | None = None,
+    total: int | None = None,
+) -> Iterator[Result]:
+    """As `parallel_map`, but yields each result in turn, so that none need be kept."""
     total = length_hint(items) if total is None else total
     if total == 1:
-        return [function(item) for item in items]
+        yield from map(function, items)
+        return
     with one_blas_thread():
         run = Parallel(n_jobs, prefer="threads", return_as="generator")
-        return list(progress(run(delayed(function)(item) for item in items), label, total))
+        shared = _Shared(function)
+        yield from progress(run(delayed(_Shared.call)(shared, x) for x in items), label, total)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """For work that is already spread over the cores, or too small to gain from them."""
-    return _controller().limit(limits=1)
+class _Shared:
+    """A function, and the model that it holds. Dask sends a large argument to each worker once,
+    but a function with every task."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    def __sizeof__(self) -> int:
+        return 2**20
+
+    def call(self, item: Any) -> Any:
+        return self.function(item)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that is already spread over the cores, or too small to gain from them.
+
+    The limit is the whole process's. Only the thread that set it lifts it, or two that overlap
+    would leave it on for good.
+    """
+    if not _limit_is_set.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _controller().limit(limits=1):
+            yield
+    finally:
+        _limit_is_set.release()
 
 
 @cache

@@ -16,9 +16,10 @@ from scipy.special import entr
 from skimage.segmentation import find_boundaries
 
 from pgm_csa.metrics import Confusion
+from pgm_csa.vision.image_files import ImageLike
 from pgm_csa.vision.masks import UNLABELLED, as_mask, labels_in
 from pgm_csa.vision.painting import Color, label_color, paint_labels
-from pgm_csa.vision.photo import ImageLike, as_photo
+from pgm_csa.vision.photo import as_photo
 
 if TYPE_CHECKING:
     import pandas as pd

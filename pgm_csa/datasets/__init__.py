@@ -1,16 +1,21 @@
-"""Labelled images: published datasets and generated scenes."""
+"""Labelled images: a user's folders, published datasets and generated scenes."""
 
 from pgm_csa.datasets.base import Dataset, LabelledImages
+from pgm_csa.datasets.folders import LabelledFiles, load_folders
 from pgm_csa.datasets.generated import make_scenes
 from pgm_csa.datasets.he2004 import load_corel, load_sowerby
+from pgm_csa.datasets.mask_form import MaskForm
 from pgm_csa.datasets.msrc import MSRC_TERMS, download_msrc, load_msrc
 
 __all__ = [
     "MSRC_TERMS",
     "Dataset",
+    "LabelledFiles",
     "LabelledImages",
+    "MaskForm",
     "download_msrc",
     "load_corel",
+    "load_folders",
     "load_msrc",
     "load_sowerby",
     "make_scenes",

@@ -1,6 +1,7 @@
 """The image labelling estimator."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,22 +11,21 @@ from joblib import Memory
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from pgm_csa.crf.graph import Example, Graph
+from pgm_csa.crf.graph import Graph
 from pgm_csa.crf.model import GraphCRF
 from pgm_csa.crf.one_vs_rest import OneVsRest
 from pgm_csa.inference.pairwise_model import PairwiseModel
 from pgm_csa.labeler import defaults, training
-from pgm_csa.labeler.affinities import word_affinities
 from pgm_csa.labeler.labeling import Labeling, Strokes, average
 from pgm_csa.labeler.networkx_view import from_networkx, to_networkx
+from pgm_csa.labeler.pgmpy_view import named_model
 from pgm_csa.labeler.scene import FrontEnd, Scene
 from pgm_csa.labeler.sources import Source, Sources
+from pgm_csa.labeler.survey import survey
 from pgm_csa.nodes.base import NodeModel
-from pgm_csa.nodes.classifier import ClassifierScores
 from pgm_csa.vision.features.base import FeatureFunction, Features
-from pgm_csa.vision.masks import as_mask
+from pgm_csa.vision.image_files import ImageLike
 from pgm_csa.vision.partition import Partition
-from pgm_csa.vision.photo import ImageLike
 from pgm_csa.vision.region_graph import RegionGraph
 from pgm_csa.vision.regions import RegionFunction, Regions
 
@@ -36,13 +36,14 @@ if TYPE_CHECKING:
 Image = ImageLike | Scene
 Images = Image | Sequence[Image]
 Maps = np.ndarray | Sequence[np.ndarray]
+Masks = ImageLike | Sequence[ImageLike]
 
 
 class ImageLabeler(BaseEstimator):
     """Labels every pixel of an image, with a CRF on its regions.
 
     An array, path or scene is one image. A list, tuple or 4-D array is a batch, and gives a list.
-    Masks hold integers, and -1 is unlabelled.
+    Masks hold integers, and -1 is unlabelled; `docs/own-data.md` has the other forms they take.
 
     Args:
         regions: a `Regions`, or a function from an image to a region map. With a list of them, the
@@ -57,6 +58,7 @@ class ImageLabeler(BaseEstimator):
     Attributes:
         classes_: the sorted labels; probability columns and pgmpy states follow them.
         class_names_: their names, or None.
+        pixel_form_, mask_form_: how the training images and masks are read.
         regions_, features_, node_model_, crf_: the fitted parts.
     """
 
@@ -82,7 +84,7 @@ class ImageLabeler(BaseEstimator):
     def fit(
         self,
         images: Images,
-        masks: Maps | None,
+        masks: Masks | None,
         class_names: Mapping[int, str] | Sequence[str] | None = None,
         validation: tuple[Any, ...] | None = None,
         probabilities: Maps | None = None,
@@ -95,32 +97,27 @@ class ImageLabeler(BaseEstimator):
                 its training, in place of held-out training images.
             probabilities: for `presets.refiner()`, another model's (H, W, classes) output.
         """
-        sources = Sources(images, masks, probabilities)
+        sources, checking = Sources(images, masks, probabilities), Sources(*validation or [[]])
         if not len(sources):
             raise ValueError("there are no images to learn from")
         rng, front_end = np.random.default_rng(self.random_state), self._unfitted_front_end()
+        pixel_form, mask_form = survey(sources, self.n_jobs, class_names)
+        front_end = front_end._replace(pixel_form=pixel_form)
         features = training.fit_features(front_end, sources, rng, self.n_jobs)
         front_end = front_end._replace(features=features)
-        summaries = training.summarise(front_end, sources, self.n_jobs)
+        summaries = training.summarise(front_end, sources, self.n_jobs, mask_form)
+        checks = training.summarise(front_end, checking, self.n_jobs, mask_form)
         classes = training.find_classes(summaries)
+        class_names = mask_form.names or None if class_names is None else class_names
         names = None if class_names is None else training.name_classes(classes, class_names)
+        if names:
+            by_label = dict(zip(classes.tolist(), names, strict=True))
+            mask_form = replace(mask_form, names=mask_form.names | by_label)
 
-        node_model = self.node_model
-        node_model = clone(
-            node_model if isinstance(node_model, NodeModel) else ClassifierScores(node_model)
+        node_model, examples = training.fit_nodes(
+            self.node_model, summaries, classes, rng, self.n_jobs
         )
-        encoded = node_model.fit_encode([s.sample(classes) for s in summaries], rng, self.n_jobs)
-        examples = [
-            Example(_crf_graph(summary.regions, nodes), counts, summary.image, jitter)
-            for summary, (nodes, counts, jitter) in zip(summaries, encoded, strict=True)
-        ]
-        checks = (
-            training.summarise(front_end, Sources(*validation), self.n_jobs) if validation else []
-        )
-        held_out = [
-            Example(_encode(node_model, s.regions), s.sample(classes).counts, s.image)
-            for s in checks
-        ]
+        held_out = [check.example(node_model, classes) for check in checks]
         crf = clone(self.crf).set_params(n_jobs=self.n_jobs, random_state=int(rng.integers(2**32)))
         crf.fit_examples(examples, held_out)
 
@@ -128,12 +125,12 @@ class ImageLabeler(BaseEstimator):
         self.regions_, self.features_ = list(front_end.regions), features
         self.node_model_, self.crf_ = node_model, crf
         self.classes_, self.class_names_ = classes, names
-        self.n_channels_ = summaries[0].channels
+        self.pixel_form_, self.mask_form_ = pixel_form, mask_form
         self.n_region_features_ = summaries[0].regions.features.shape[1]
         return self
 
     def predict(
-        self, image: Images, known: Maps | None = None, probabilities: Maps | None = None
+        self, image: Images, known: Masks | None = None, probabilities: Maps | None = None
     ) -> Any:
         """(H, W) values of `classes_`; -1 where a one-vs-rest model rejects.
 
@@ -142,16 +139,18 @@ class ImageLabeler(BaseEstimator):
         return self._paint(Labeling.pixel_labels, Sources(image, known, probabilities))
 
     def predict_proba(
-        self, image: Images, known: Maps | None = None, probabilities: Maps | None = None
+        self, image: Images, known: Masks | None = None, probabilities: Maps | None = None
     ) -> Any:
         """(H, W, classes) float32 marginals."""
         return self._paint(Labeling.pixel_marginals, Sources(image, known, probabilities))
 
-    def score(self, images: Images, masks: Maps, probabilities: Maps | None = None) -> float:
+    def score(self, images: Images, masks: Masks, probabilities: Maps | None = None) -> float:
         """The share of labelled pixels that are predicted right."""
 
         def count(scene: Scene, source: Source) -> tuple[int, int]:
-            mask = as_mask(np.asarray(source.mask), scene.photo.shape)
+            mask = source.labels(self._fitted_for(scene).mask_form_, scene.photo.shape)
+            if mask is None:
+                raise ValueError("there is no mask to score against")
             return ((mask >= 0) & (mask == self.predict(scene))).sum(), (mask >= 0).sum()
 
         sources = Sources(images, masks, probabilities)
@@ -173,7 +172,10 @@ class ImageLabeler(BaseEstimator):
         """
 
         def prepare_one(scene: Scene, source: Source) -> Scene:
-            scene = scene if source.mask is None else Scene(scene.photo, source.mask)
+            if scene.origin and isinstance(source.image, np.ndarray):
+                scene.origin = scene.origin[0].copy(), scene.origin[1]  # the caller may reuse it
+            if source.mask is not None:
+                scene = Scene(scene.photo, np.asarray(source.mask), scene.origin)
             if self.__sklearn_is_fitted__():
                 self._graphs(scene)
             elif front_end.features.sample_size:  # these have yet to be learned
@@ -183,13 +185,16 @@ class ImageLabeler(BaseEstimator):
             return scene
 
         sources, front_end = Sources(image, segments, probabilities), self._front_end()
+        if len(sources) and not front_end.pixel_form:
+            form, _ = survey(Sources(image), self.n_jobs)
+            front_end = front_end._replace(pixel_form=form)
         scenes = sources.map(prepare_one, front_end, self.n_jobs, "Images")
         return scenes if sources.is_batch else scenes[0]
 
     def region_graph(self, image: Image, probabilities: np.ndarray | None = None) -> nx.Graph:
         """The image's regions; of several segmentations, the first. `docs/api.md` lists the
         attributes. Region i is node i, and `.graph["segments"]` is the region map."""
-        scene = Source(image, probabilities).open()
+        scene = Source(image, probabilities).open(self._front_end().pixel_form)
         model = self._fitted_for(scene)
         labeling = model._labelings(scene, None)[0]
         return to_networkx(
@@ -230,9 +235,19 @@ class ImageLabeler(BaseEstimator):
     def affinities(self, first_word: int, second_word: int) -> "pd.DataFrame":
         """The learned affinity of two visual words (Batra et al., figure 4). Rows are the class
         of the region that shows the first word, and columns the class of its neighbour."""
+        from pgm_csa.labeler.affinities import word_affinities  # pandas is slow to import
+
         check_is_fitted(self)
         names = self.class_names_ or self.classes_.tolist()
         return word_affinities(self.node_model_, self.crf_, (first_word, second_word), names)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file for `pgm_csa.load`. A function, classifier or class of your own is left
+        out, with a warning that says how to hand it back; see `docs/model-files.md`."""
+        from pgm_csa.storage.model_file import save  # which needs this class
+
+        check_is_fitted(self)
+        save(self, path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "crf_")
@@ -252,7 +267,7 @@ class ImageLabeler(BaseEstimator):
     def _front_end(self) -> FrontEnd:
         if not self.__sklearn_is_fitted__():
             return self._unfitted_front_end()
-        return FrontEnd(self.regions_, self.features_, self._memory())
+        return FrontEnd(self.regions_, self.features_, self._memory(), self.pixel_form_)
 
     def _memory(self) -> Memory:
         return check_memory(
@@ -268,11 +283,6 @@ class ImageLabeler(BaseEstimator):
 
     def _graphs(self, scene: Scene) -> list[Graph]:
         """What the CRF reads, for each segmentation."""
-        if scene.photo.pixels.shape[2] != self.n_channels_:
-            raise ValueError(
-                f"the image has {scene.photo.pixels.shape[2]} channels, but the model learned "
-                f"from {self.n_channels_}"
-            )
         layers = self._front_end().region_graphs([scene])[0]
         return scene.remember("encoded", self.node_model_, lambda: list(map(self._encode, layers)))
 
@@ -282,7 +292,7 @@ class ImageLabeler(BaseEstimator):
                 f"regions have {regions.features.shape[1]} features, but the model learned from "
                 f"{self.n_region_features_}"
             )
-        return _encode(self.node_model_, regions)
+        return training.encode(self.node_model_, regions)
 
     def _labelings(self, scene: Scene, known: np.ndarray | None) -> list[Labeling]:
         strokes = None if known is None else Strokes(known, scene.photo.shape, self.classes_)
@@ -297,7 +307,8 @@ class ImageLabeler(BaseEstimator):
     def _paint(self, paint: Callable[[Labeling, np.ndarray], np.ndarray], sources: Sources) -> Any:
         def paint_one(scene: Scene, source: Source) -> np.ndarray:
             model = self._fitted_for(scene)
-            return paint(average(model._labelings(scene, source.mask)), model.classes_)
+            known = source.labels(model.mask_form_, scene.photo.shape)
+            return paint(average(model._labelings(scene, known)), model.classes_)
 
         maps = sources.map(paint_one, self._front_end(), self.n_jobs, "Images")
         return maps if sources.is_batch else maps[0]
@@ -309,29 +320,9 @@ class ImageLabeler(BaseEstimator):
             check_is_fitted(self)
             model, graph, nodes = self, self._encode(from_networkx(image)), list(image)
         else:
-            scene = Source(image, probabilities).open()
+            scene = Source(image, probabilities).open(self._front_end().pixel_form)
             model = self._fitted_for(scene)
             graph = model._graphs(scene)[0]
             nodes = list(range(len(graph.features)))
-        labels, crf = model.classes_.tolist(), model.crf_
-        states = model.class_names_ or labels
-        if isinstance(crf, OneVsRest):
-            if label not in states + labels:
-                raise ValueError(
-                    f"a one-vs-rest model has a graph for each class: pass label= one of {states}"
-                )
-            index = (states + labels).index(label) % len(labels)
-            crf, states = crf.crfs_[index], [f"not {states[index]}", states[index]]
-        elif label is not None:
-            raise ValueError(
-                "label= is for one-vs-rest models; this one has one graph for all classes"
-            )
-        return [f"r{node}" for node in nodes], states, crf.log_potentials(graph)
-
-
-def _crf_graph(regions: RegionGraph, node_features: np.ndarray) -> Graph:
-    return Graph(node_features, regions.edges, *regions.edge_features())
-
-
-def _encode(node_model: NodeModel, regions: RegionGraph) -> Graph:
-    return _crf_graph(regions, node_model.encode(regions.features, regions.areas))
+        classes = model.classes_.tolist(), model.class_names_
+        return named_model(model.crf_, graph, nodes, classes, label)

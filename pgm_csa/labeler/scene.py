@@ -10,6 +10,7 @@ from joblib import Memory
 from pgm_csa.vision.features.base import Features
 from pgm_csa.vision.partition import Partition
 from pgm_csa.vision.photo import Photo
+from pgm_csa.vision.pixel_form import PixelForm
 from pgm_csa.vision.region_graph import RegionGraph, build_region_graph
 from pgm_csa.vision.regions import Regions, check_segments
 
@@ -19,14 +20,33 @@ class Scene:
 
     Each result is kept with the fitted part that made it. Another model, or the same one fitted
     again, therefore never reads a stale result: it computes its own.
+
+    Attributes:
+        origin: the image's own values and the form they were read in, for a model of another form.
     """
 
-    def __init__(self, photo: Photo, segments: np.ndarray | None = None) -> None:
-        self.photo = photo
+    def __init__(
+        self,
+        photo: Photo,
+        segments: np.ndarray | None = None,
+        origin: tuple[np.ndarray, PixelForm] | None = None,
+    ) -> None:
+        self.photo, self.origin = photo, origin
         self.own_partition = (
             None if segments is None else Partition(check_segments(segments, photo))
         )
         self._results: dict[str, tuple[object, Any]] = {}
+
+    def in_form(self, form: PixelForm | None) -> "Scene":
+        """This scene or, if `form` reads its image otherwise, a new one."""
+        if form is None or self.origin is None:
+            return self
+        stored, own = self.origin
+        if own == form or own.conversion(stored) == form.conversion(stored):
+            return self
+        photo = Photo(form.to_unit_floats(stored), self.photo.probabilities)
+        segments = self.own_partition.segments if self.own_partition else None
+        return Scene(photo, segments, (stored, form))
 
     def recall(self, name: str, maker: object) -> Any:
         """The result `name` if `maker` made it, else None."""
@@ -48,6 +68,7 @@ class FrontEnd(NamedTuple):
     regions: Sequence[Regions]
     features: Features
     memory: Memory
+    pixel_form: PixelForm | None = None
 
     def partitions(self, scene: Scene) -> list[Partition]:
         if scene.own_partition:

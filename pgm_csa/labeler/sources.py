@@ -1,16 +1,19 @@
 """What users pass as images: one or a batch, with their masks and probabilities."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import AbstractContextManager
 from functools import partial
-from os import PathLike
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from pgm_csa.datasets.mask_form import MaskForm
 from pgm_csa.labeler.scene import FrontEnd, Scene
 from pgm_csa.parallel import parallel_map
-from pgm_csa.vision.photo import ImageLike, as_photo
+from pgm_csa.vision.image_files import ImageLike, named_in_errors
+from pgm_csa.vision.masks import as_mask
+from pgm_csa.vision.photo import as_photo, read_pixels
+from pgm_csa.vision.pixel_form import PixelForm, Reading
 
 Result = TypeVar("Result")
 
@@ -20,26 +23,37 @@ class Source(NamedTuple):
 
     image: ImageLike | Scene
     probabilities: np.ndarray | None = None
-    mask: np.ndarray | None = None
+    mask: ImageLike | None = None
     number: int | None = None  # in its batch
 
-    def open(self) -> Scene:
-        if not isinstance(self.image, Scene):
-            return Scene(as_photo(self.image, self.probabilities))
-        if self.probabilities is not None:
-            raise ValueError("pass probabilities to prepare(), since a scene's features hold them")
-        return self.image
+    def open(self, form: PixelForm | None = None) -> Scene:
+        if isinstance(self.image, Scene):
+            if self.probabilities is not None:
+                raise ValueError(
+                    "pass probabilities to prepare(), since a scene's features hold them"
+                )
+            return self.image.in_form(form)
+        stored = read_pixels(self.image)
+        form = form or PixelForm.of([Reading.of(stored)])
+        return Scene(as_photo(stored, self.probabilities, form), origin=(stored, form))
 
-    @contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            if isinstance(self.image, (str, PathLike)):
-                raise ValueError(f"{self.image}: {error}") from error
-            if self.number is not None:
-                raise ValueError(f"image {self.number}: {error}") from error
-            raise
+    def reading(self) -> Reading:
+        if not isinstance(self.image, Scene):
+            return Reading.of(read_pixels(self.image))
+        if self.image.origin:
+            return Reading.of(self.image.origin[0])
+        # The pixels of a scene that was built by hand are settled already, as bytes are.
+        return Reading.of(np.broadcast_to(np.uint8(0), self.image.photo.pixels.shape))
+
+    def labels(self, form: MaskForm, shape: tuple[int, int]) -> np.ndarray | None:
+        """The mask's, for an image of this shape."""
+        if self.mask is None:
+            return None
+        with named_in_errors(self.mask):
+            return as_mask(form.read(self.mask), shape)
+
+    def named_in_errors(self) -> AbstractContextManager[None]:
+        return named_in_errors(self.image, None if self.number is None else f"image {self.number}")
 
 
 def is_batch(images: object) -> bool:
@@ -59,11 +73,16 @@ class Sources:
             column if self.is_batch or column is None else [column] for column in given.values()
         ]
         for name, column in zip(given, self._columns, strict=True):
+            if isinstance(column, str) or not isinstance(column, Sized | None):
+                raise ValueError(f"a batch of images needs a list of {name}")
             if column is not None and len(column) != len(self):
                 raise ValueError(f"there are {len(self)} images but {len(column)} {name}")
 
     def __len__(self) -> int:
         return len(self._columns[0])
+
+    def __iter__(self) -> Iterator[Source]:
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Source:
         probabilities, mask = (None if c is None else c[index] for c in self._columns[1:])
@@ -95,7 +114,7 @@ def _open_and_apply(
     scenes, results = [], []
     for source in batch:
         with source.named_in_errors():
-            scenes.append(source.open())
+            scenes.append(source.open(front_end.pixel_form))
     if len(batch) > 1 and not front_end.features.sample_size:
         front_end.region_graphs(scenes)
     for scene, source in zip(scenes, batch, strict=True):

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from pgm_csa.vision.masks import as_mask, labels_in
-from pgm_csa.vision.photo import ImageLike, as_photo
+from pgm_csa.vision.image_files import ImageLike
+from pgm_csa.vision.masks import UNLABELLED, as_mask, labels_in, relabel
+from pgm_csa.vision.photo import Photo, as_photo
 
 Color = tuple[int, int, int]
 
@@ -29,19 +30,24 @@ def label_color(label: int, colors: Mapping[int, Color] | None = None) -> Color:
 
 
 def paint_labels(
-    image: ImageLike,
+    image: ImageLike | Photo,
     labels: np.ndarray,
     colors: Mapping[int, Color] | None = None,
     opacity: float = 0.65,
 ) -> np.ndarray:
     """(H, W, 3) uint8. Labelled pixels are turned grey and then tinted, so that a label has one
     hue whatever lies under it."""
-    picture = cv2.convertScaleAbs(as_photo(image).rgb, alpha=255)
+    photo = image if isinstance(image, Photo) else as_photo(image)
+    picture = cv2.convertScaleAbs(photo.rgb, alpha=255)
     labels = as_mask(labels, picture.shape[:2])
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-    for label in labels_in(labels).tolist():
-        tint = np.array(label_color(label, colors))
-        shades = opacity * tint + (1 - opacity) * np.arange(256)[:, None]
-        inside = labels == label
-        picture[inside] = shades.round().astype(np.uint8)[grey[inside]]
-    return picture
+    present = labels_in(labels).tolist()
+    tints = np.array([(0, 0, 0), *(label_color(label, colors) for label in present)], np.uint8)
+    tinted = cv2.addWeighted(
+        relabel(labels, [UNLABELLED, *present], tints),
+        opacity,
+        cv2.merge([grey] * 3),
+        1 - opacity,
+        0,
+    )
+    return cv2.copyTo(tinted, (labels != UNLABELLED).view(np.uint8), picture)

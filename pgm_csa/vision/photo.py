@@ -1,16 +1,11 @@
 """One image in the form that regions and features read."""
 
-import os
-from functools import cached_property
-
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-MAX_PIXELS = 2**26  # 67 megapixels
-MAX_CHANNELS = 512
-
-ImageLike = np.ndarray | str | os.PathLike[str] | Image.Image
+from pgm_csa.vision.image_files import ImageLike, check_size, decode
+from pgm_csa.vision.pixel_form import PixelForm, Reading
 
 
 class Photo:
@@ -25,6 +20,7 @@ class Photo:
         self.shape: tuple[int, int] = pixels.shape[:2]
         self.size = self.shape[0] * self.shape[1]
         self._resized: dict[tuple[int, int], Photo] = {}
+        self._lab: np.ndarray | None = None
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray | None]]:
         """Caches stay out of pickles, and so out of `joblib.Memory`'s keys."""
@@ -42,10 +38,12 @@ class Photo:
             return self.pixels
         return np.dstack([group.mean(axis=2) for group in np.array_split(self.pixels, 3, axis=2)])
 
-    @cached_property
+    @property  # on Python 3.11, cached_property has all threads share one lock
     def lab(self) -> np.ndarray:
         """(H, W, 3) CIE Lab, with L in [0, 100]."""
-        return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2Lab)
+        if self._lab is None:
+            self._lab = cv2.cvtColor(self.rgb, cv2.COLOR_RGB2Lab)
+        return self._lab
 
     @property
     def grey(self) -> np.ndarray:
@@ -72,12 +70,18 @@ def resize(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         cv2.resize(values[..., first : first + 4], shape[::-1], interpolation=method)
         for first in range(0, values.shape[2], 4)
     ]
-    return np.dstack(parts)
+    return np.atleast_3d(parts[0]) if len(parts) == 1 else np.dstack(parts)
 
 
-def as_photo(image: ImageLike, probabilities: np.ndarray | None = None) -> Photo:
-    """Read and check an image, and the class probabilities that come with it."""
-    pixels = _as_unit_floats(read_pixels(image))
+def as_photo(
+    image: ImageLike, probabilities: np.ndarray | None = None, form: PixelForm | None = None
+) -> Photo:
+    """Read and check an image, and the class probabilities that come with it.
+
+    Without its dataset's `form`, the image is a dataset of its own.
+    """
+    stored = read_pixels(image)
+    pixels = (form or PixelForm.of([Reading.of(stored)])).to_unit_floats(stored)
     if probabilities is not None:
         probabilities = _as_probabilities(probabilities, pixels.shape[:2])
     return Photo(pixels, probabilities)
@@ -85,51 +89,19 @@ def as_photo(image: ImageLike, probabilities: np.ndarray | None = None) -> Photo
 
 def read_pixels(image: ImageLike) -> np.ndarray:
     """The image's own values, upright, as (H, W) or (H, W, channels)."""
-    if isinstance(image, (str, os.PathLike)):
-        with Image.open(image) as opened:
-            return read_pixels(opened)
-    if isinstance(image, Image.Image):
-        image = ImageOps.exif_transpose(image)
-        return np.asarray(image if image.mode[0] in "IF" else image.convert("RGB"))
-    return np.asarray(image)
-
-
-def _as_unit_floats(pixels: np.ndarray) -> np.ndarray:
+    pixels = decode(image)
+    if isinstance(pixels, Image.Image):
+        if pixels.mode not in ("1", "L", "LA", "RGB", "RGBA") and pixels.mode[0] not in "IF":
+            pixels.info.pop("transparency", None)
+            pixels = pixels.convert("RGB")
+        pixels = np.asarray(pixels)
     if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "buif":
         raise ValueError(
             "an image must be numbers of shape (height, width) or (height, width, channels), "
             f"not {pixels.dtype} {pixels.shape}"
         )
-    pixels = np.atleast_3d(pixels)
-    height, width, channels = pixels.shape
-    if height * width > MAX_PIXELS or channels > MAX_CHANNELS:
-        raise ValueError(
-            f"an image of shape {pixels.shape} is past the limit of {MAX_PIXELS:,} pixels and "
-            f"{MAX_CHANNELS} channels"
-        )
-    pixels = np.divide(pixels, _white_level(pixels), dtype=np.float32, order="C")
-    np.clip(pixels, 0, 1, out=pixels)
-    if channels in (2, 4) and (pixels[..., -1] == 1).all():  # an opaque alpha channel
-        pixels = pixels[..., :-1]
-    if pixels.shape[2] < 3:
-        pixels = pixels[..., [0, pixels.shape[2] - 1, 0]]
-    return np.ascontiguousarray(pixels)
-
-
-def _white_level(pixels: np.ndarray) -> float:
-    if pixels.dtype.kind == "u" and pixels.itemsize <= 2:
-        return 256**pixels.itemsize - 1
-    low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite([low, high]).all():
-        raise ValueError("the image holds NaN or an infinity")
-    # Interpolation overshoots a float image's range a little.
-    levels, slack = {"b": ([1], 0), "f": ([1, 255], 0.25)}.get(pixels.dtype.kind, ([255, 65535], 0))
-    for white in levels:
-        if high <= (1 + slack) * white:
-            if low >= -slack * white:
-                return white
-            break
-    raise ValueError(f"the image's values run from {low:g} to {high:g}; scale them to [0, 1]")
+    check_size(*pixels.shape)
+    return pixels
 
 
 def _as_probabilities(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
