@@ -18,3 +18,4 @@ from .inference.pairwise import loopy_bp as loopy_bp
 from .inference.pairwise import loopy_bp_batch as loopy_bp_batch
 from .inference.plan import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .labeler.estimator import ImageLabeler as ImageLabeler
+from .storage.model_file import load as load

@@ -1,0 +1,1 @@
+"""Model files: plain arrays and JSON, with no pickle. `docs/model-files.md` has the format."""
