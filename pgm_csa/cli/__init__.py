@@ -1,39 +1,69 @@
 """The `pgm-csa` command.
 
 Each command is a module with `add_arguments(parser)` and `run(arguments)`, and a docstring for its
-help. It imports heavy libraries inside `run`, so that `--help` is quick.
+help. `run` may return an exit code. It imports heavy libraries itself, so that `--help` is quick.
 """
 
 import argparse
+import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
 
-from pgm_csa.cli import infer
+from pgm_csa.cli import evaluate, infer, predict, train
 
-COMMANDS = {"infer": infer}
+COMMANDS = {"train": train, "predict": predict, "evaluate": evaluate, "infer": infer}
 # 2 is argparse's, for a wrong command line; the last two are the shell's, for those signals.
 BAD_INPUT, OUT_OF_MEMORY, INTERRUPTED, BROKEN_PIPE = 1, 3, 130, 141
 
+EXAMPLES = """\
+examples:
+  pgm-csa train photos masks -o model.npz
+  pgm-csa predict model.npz new-photos -o labels
+  pgm-csa evaluate model.npz test-photos test-masks
+  pgm-csa infer network.uai --task MAR"""
+
+
+def program() -> None:
+    """`main` as a process. Ctrl-C ends it at once, where Python would wait for a long call into a
+    library to return; `atomic.replacing` removes any file that was being written."""
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(main())
+
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="pgm-csa", description="Graphical models, fast.")
+    parser = argparse.ArgumentParser(
+        prog="pgm-csa",
+        description="Label images with region CRFs, and solve graphical models.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
     for name, module in COMMANDS.items():
         module.add_arguments(
-            commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+            commands.add_parser(
+                name,
+                help=module.__doc__,
+                description=module.__doc__,
+                formatter_class=parser.formatter_class,
+            )
         )
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # pgmpy's, on import
-            COMMANDS[arguments.command].run(arguments)
+            warnings.filterwarnings("ignore", module="PIL")  # of metadata, and of sizes we allow
+            code = COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         return BROKEN_PIPE
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ImportError) as error:
         print(f"pgm-csa: error: {error}", file=sys.stderr)
         return BAD_INPUT
     except MemoryError:
@@ -41,4 +71,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return OUT_OF_MEMORY
     except KeyboardInterrupt:
         return INTERRUPTED
-    return 0
+    return code or 0

@@ -1,5 +1,3 @@
-import sys
+from pgm_csa.cli import program
 
-from pgm_csa.cli import main
-
-sys.exit(main())
+program()
