@@ -63,7 +63,8 @@ def read_class_list(path: str | os.PathLike[str]) -> list[ClassEntry]:
         if len(data) > MAX_BYTES:
             raise ValueError(f"a class list may have at most {MAX_BYTES:,} bytes")
         lines = _lines(data.decode(json.detect_encoding(data)))
-        return _entries(_headed_rows(lines) or _bare_rows(lines))
+        rows = _headed_rows(lines)
+        return _entries(_bare_rows(lines) if rows is None else rows)
     except UnicodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, csv.Error) as error:
@@ -108,7 +109,7 @@ def _unquoted(text: str) -> str:
     return text
 
 
-def _headed_rows(lines: Sequence[tuple[int, str]]) -> list[_Row]:
+def _headed_rows(lines: Sequence[tuple[int, str]]) -> list[_Row] | None:
     """The rows under a line of headings, which may itself stand under a title."""
     for start, (_, line) in enumerate(lines[:10]):
         for delimiter in DELIMITERS:
@@ -119,10 +120,10 @@ def _headed_rows(lines: Sequence[tuple[int, str]]) -> list[_Row]:
             if name and (numbers or len(headings) > 1):
                 columns = [headings.index(each) for each in (name, *numbers)]
                 body = [(n, text) for n, text in lines[start + 1 :] if text != line]
-                if body and delimiter not in body[0][1]:  # headings put over a list of another form
+                if not any(delimiter in text for _, text in body):  # over a list of another form
                     return _bare_rows(body)
                 return list(_table_rows(body, delimiter, columns, len(headings)))
-    return []
+    return None
 
 
 def _table_rows(
@@ -130,6 +131,8 @@ def _table_rows(
 ) -> Iterator[_Row]:
     for line, text in lines:
         cells = _cells(text, delimiter)
+        if text.count('"') % 2:
+            raise ValueError(f"line {line} has a quotation mark that is not closed on it")
         if len(cells) <= max(columns) or any(cells[width:]):
             raise ValueError(f"line {line} has {len(cells)} cells under {width} headings: {text!r}")
         name, *fields = (cells[column] for column in columns)
@@ -160,10 +163,10 @@ def _bare_rows(lines: Sequence[tuple[int, str]]) -> list[_Row]:
     if not split:
         return []
     before, after = Counter(words.margins for words in split).most_common(1)[0][0]
-    if after == 1:  # "zone 1" and "zone 2" are names, but "sky 1" and "road 2" have values
-        names = [words.cut(before, 1).name for words in split if words.margins[1]]
-        if before == 1 or len(set(names)) < len(names):
-            after = 0
+    if after in (1, 4):  # "zone 1" and "zone 2" are names, but "sky 1" and "road 2" have values
+        names = [words.cut(before, after).name for words in split if words.margins[1] >= after]
+        if before in (1, 4) or len(set(names)) < len(names):
+            after -= 1
     rows: list[_Row] = []
     for words in split:
         if words.margins[0] >= before and words.margins[1] >= after:
@@ -188,18 +191,21 @@ class _Words:
         # One word is left for the name, which may be a number too.
         before = len(list(takewhile(bool, numeric[:-1])))
         self.margins = before, len(list(takewhile(bool, numeric[:before:-1])))
+        if labelmap and sum(self.margins) >= 3:  # even if its name is a number
+            self.margins = 0, 3
 
     def cut(self, before: int, after: int) -> _Row:
         first, last = self.words[:before], self.words[len(self.words) - after :]
         name = self.text[first[-1].end() if first else 0 : last[0].start() if last else None]
         if first:
-            name = re.sub(r"^[\"')\]]*", "", name)
+            name = name.lstrip("\"')]")
         if last:
-            name = re.sub(r"[\"'(\[]*$", "", name)
+            name = name.rstrip("\"'([")
         numbers = _numbers(" ".join(word[0] for word in first + last)) or []
         if len(numbers) == 4 and (before == 3 or (first and HEX_COLOR.match(first[0][0]))):
             numbers = [numbers[3], *numbers[:3]]
-        return _Row(self.line, _unquoted(name.strip(DELIMITERS + ":= \xa0")), numbers)
+        name = _unquoted(name.strip(DELIMITERS + ":= \xa0"))
+        return _Row(self.line, name.strip('"') if name.count('"') == 1 else name, numbers)
 
 
 def _entries(rows: Sequence[_Row]) -> list[ClassEntry]:

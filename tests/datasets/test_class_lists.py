@@ -19,6 +19,7 @@ FORMS = {
     "camvid": ("", "{r} {g} {b}\t\t{name}", COLORED),
     "camvid under headings": ("r,g,b,name\n", "{r} {g} {b}\t{name}", COLORED),
     "voc labelmap": ("# label:color_rgb:parts:actions\n", "{name}:{r},{g},{b}:hand,foot:", COLORED),
+    "quoted labelmap": ("", '"{name}:{r}","{g}","{b}::"', COLORED),
     "csv": ("name,r,g,b\n", "{name}, {r}, {g}, {b}", COLORED),
     "excel": ("sep=;\nMy classes;;\n;;\nB;G;R;Name;Note\n", "{b};{g};{r},0;{name};x", COLORED),
     "hex": ("", "{name} #{code:06x}", COLORED),
@@ -75,12 +76,15 @@ def test_names_keep_their_numbers_and_punctuation(names, read):
     assert [entry.name for entry in read("\n".join(names))] == names
     assert [entry.name for entry in read(f"0 {names[0]}\n1 {names[1]}")] == names
     assert [entry.name for entry in read(f"1 2 3 {names[0]}\n4 5 6 {names[1]}")] == names
+    assert [entry.name for entry in read(f"{names[0]}:1,2,3::\n{names[1]}:4,5,6::")] == names
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "no classes"),
+        ("id,name", "no classes"),
+        ('name,id\n"a\nb",1', "line 2 has a quotation mark"),
         ("sky\nroad\nsky", "line 3: 'sky' has the same name as line 1"),
         ("1 2 3 a\n1 2 3 b", "line 2: 'b' has the same colour"),
         ("1 2 3 a\n4 5 b\n7 8 9 c", "line 2 lacks numbers"),
