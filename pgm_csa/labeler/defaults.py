@@ -6,7 +6,7 @@ from pgm_csa.vision import Felzenszwalb, FisherVectors
 
 
 def regions() -> Felzenszwalb:
-    return Felzenszwalb(scale=160, sigma=1, min_size=200, max_pixels=17_000)
+    return Felzenszwalb(scale=60, sigma=1, min_size=120, max_pixels=17_000)
 
 
 def features() -> FisherVectors:

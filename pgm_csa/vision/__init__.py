@@ -3,6 +3,7 @@
 from pgm_csa.vision.features.base import Features
 from pgm_csa.vision.features.codebook import Codebook
 from pgm_csa.vision.features.color_texture import ColorTexture
+from pgm_csa.vision.features.dinov2 import Dinov2
 from pgm_csa.vision.features.filter_bank import FilterBank
 from pgm_csa.vision.features.fisher import FisherVectors
 from pgm_csa.vision.features.gradients import GradientStructure
@@ -12,6 +13,7 @@ __all__ = [
     "Blocks",
     "Codebook",
     "ColorTexture",
+    "Dinov2",
     "Features",
     "Felzenszwalb",
     "FilterBank",

@@ -62,6 +62,13 @@ class FeatureFunction(Features):
         return features
 
 
+def place(partition: Partition) -> np.ndarray:
+    """(regions, 3): height in the image, and squared offsets from its centre. None of them tells
+    left from right."""
+    offsets = (partition.centroids + 0.5) / partition.segments.shape - 0.5
+    return np.hstack([offsets[:, :1], offsets**2])
+
+
 def further_channels(photo: Photo, partition: Partition) -> np.ndarray:
     """(regions, 2 (channels - 3)): means and deviations of the channels after the third."""
     extra = photo.pixels[..., 3:]

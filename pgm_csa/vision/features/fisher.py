@@ -9,30 +9,38 @@ from scipy.spatial.distance import cdist
 
 from pgm_csa.parallel import parallel_map
 from pgm_csa.projection import spreads
-from pgm_csa.vision.features.base import Features, further_channels
+from pgm_csa.vision.features.base import Features, further_channels, place
 from pgm_csa.vision.features.codebook import Codebook
 from pgm_csa.vision.features.descriptors import local_descriptors
 from pgm_csa.vision.partition import Partition
 from pgm_csa.vision.photo import Photo
 from pgm_csa.vision.regions import REFERENCE_PIXELS
 
-# Codebook(dimensions, components, temperature) for each of `local_descriptors`.
-CODEBOOKS = [(80, 384, 3.0), (36, 192, 5.0), (23, 192, 3.0), (21, 192, 3.0)]
-KEPT = (0.67, 1.0, 0.5, 0.4)  # the share of a codebook's components for each support
+# The dimensions, components and temperature of a `Codebook` for each of `local_descriptors`.
+CODEBOOKS = {
+    "sift": (64, 320, 3.0),
+    "coarse sift": (40, 192, 2.0),
+    "color layout": (32, 160, 5.0),
+    "color patches": (28, 160, 3.0),
+    "color contrasts": (21, 160, 3.0),
+    "energies": (20, 160, 3.0),
+    "shapes": (20, 160, 3.0),
+}
+KEPT = (0.6, 1.0, 0.5)  # the share of a codebook's components for each support
 SAMPLED_DESCRIPTORS = 20_000
 SAMPLED_POOLS = 3_000
 GRID_SIDE = 24  # past GRID_SIDE^2 regions, the cells of a grid are described in their place
 
 
 class FisherVectors(Features):
-    """Four kinds of local descriptor, pooled over four supports, and the region's place.
+    """Seven kinds of local descriptor, pooled over three supports, and the region's place.
 
-    The supports are the region, its near neighbours of similar colour, all its near neighbours,
-    and the whole image. Images are first resampled to one size, so lengths are shares of it.
+    The supports are the region, its neighbours of similar colour, and the whole image.
+    Images are first resampled to one size, so lengths are shares of it.
 
     Args:
         words: Gaussians for each kind of descriptor.
-        weights: of the four supports and the place. A weight of 0 leaves one out.
+        weights: of the three supports and the place. A weight of 0 leaves one out.
 
     Attributes:
         codebooks_: one for each kind of descriptor.
@@ -40,9 +48,7 @@ class FisherVectors(Features):
 
     sample_size = 64
 
-    def __init__(
-        self, words: int = 32, weights: Sequence[float] = (1.3, 1.0, 0.7, 0.6, 0.25)
-    ) -> None:
+    def __init__(self, words: int = 32, weights: Sequence[float] = (1.4, 1.1, 0.7, 1.25)) -> None:
         self.words = words
         self.weights = weights
 
@@ -52,8 +58,8 @@ class FisherVectors(Features):
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> Self:
-        if len(self.weights) != 5 or min(self.weights) < 0 or self.words < 1:
-            raise ValueError("FisherVectors needs five weights of 0 or more, and at least one word")
+        if len(self.weights) != 4 or min(self.weights) < 0 or self.words < 1:
+            raise ValueError("FisherVectors needs four weights of 0 or more, and at least one word")
         seed = int(rng.integers(2**31))
 
         def draw(rows: np.ndarray, total: int) -> np.ndarray:
@@ -76,7 +82,7 @@ class FisherVectors(Features):
 
             return parallel_map(fit_one, range(len(CODEBOOKS)), n_jobs)
 
-        self.codebooks_ = [Codebook(*setting, words=self.words) for setting in CODEBOOKS]
+        self.codebooks_ = [Codebook(*setting, words=self.words) for setting in CODEBOOKS.values()]
         each_image = partial(parallel_map, items=sample, n_jobs=n_jobs, label="Codebooks")
         self.codebooks_ = fit_each("fit_words", each_image(some_descriptors))
         self.codebooks_ = fit_each("fit_components", each_image(some_pools))
@@ -101,10 +107,9 @@ class FisherVectors(Features):
         pooled = np.hstack(blocks) if blocks else np.empty((regions.count, 0))
         if regions is not partition:
             pooled = partition.shares_in(regions) @ pooled
-        place = (partition.centroids + 0.5) / photo.shape - 0.5
-        place = 5 * self.weights[4] * np.hstack([place[:, :1], place**2])
+        places = self.weights[3] * place(partition)
         extras = further_channels(photo, partition) / self.channel_scales_
-        return np.hstack([pooled, place, extras], dtype=np.float16, casting="same_kind")
+        return np.hstack([pooled, places, extras], dtype=np.float16, casting="same_kind")
 
     def _sums(self, descriptors: list[np.ndarray], partition: Partition) -> list[np.ndarray]:
         shares = partition.overlaps(descriptors[0].shape[:2])
@@ -113,7 +118,8 @@ class FisherVectors(Features):
 
 
 def _descriptors(photo: Photo) -> list[np.ndarray]:
-    return local_descriptors(photo.scaled_to(REFERENCE_PIXELS))
+    kinds = local_descriptors(photo.scaled_to(REFERENCE_PIXELS))
+    return [kinds[name] for name in CODEBOOKS]
 
 
 def _few_regions(partition: Partition) -> Partition:
@@ -125,11 +131,10 @@ def _few_regions(partition: Partition) -> Partition:
 
 
 def _supports(photo: Photo, partition: Partition) -> list[np.ndarray]:
-    """How much each region counts toward each pool: three (n, n) and a (1, n)."""
+    """How much each region counts toward each pool: (n, n), (n, n) and (1, n)."""
     places = partition.centroids / photo.size**0.5
     colors = partition.mean(photo.scaled_to(REFERENCE_PIXELS // 4).lab)
     squared, areas = cdist(places, places, "sqeuclidean"), partition.sizes / photo.size
     alike = -squared / (2 * 0.15**2) - cdist(colors, colors) / 10
-    near = -squared / (2 * 0.09**2)
-    pools = [np.exp(np.maximum(logs, -20)) * areas for logs in (alike, near)]
-    return [each.astype(np.float32) for each in (np.eye(len(areas)), *pools, areas[None])]
+    pools = np.eye(len(areas)), np.exp(np.maximum(alike, -20)) * areas, areas[None]
+    return [each.astype(np.float32) for each in pools]

@@ -1,0 +1,120 @@
+"""Features from DINOv2 (Oquab et al. 2023). The only module that imports torch."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from os import PathLike, fspath
+from pathlib import Path
+from threading import Lock
+from typing import Any, Self
+
+import numpy as np
+
+from pgm_csa.vision.features.base import Features, place
+from pgm_csa.vision.partition import Partition
+from pgm_csa.vision.photo import Photo, resize
+
+SMALL_MODEL = "facebook/dinov2-small"
+SMALL_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+_ONE_BATCH_AT_A_TIME = Lock()  # torch already uses every core
+
+
+class Dinov2(Features):
+    """A region's mean patch token from the last layers, its image's class token, and its place.
+
+    Args:
+        model: a name on the Hugging Face Hub, or a folder written by `save_pretrained`.
+        revision: a commit or branch of a named model. A fitted copy holds the commit.
+        patches: an image is resampled to about this many, whatever its size.
+        device: for torch; None takes a GPU where there is one.
+    """
+
+    def __init__(
+        self,
+        model: str | PathLike[str] = SMALL_MODEL,
+        revision: str | None = None,
+        patches: int = 700,
+        batch_size: int = 8,
+        device: str | None = None,
+    ) -> None:
+        self.model = model
+        self.revision = revision
+        self.patches = patches
+        self.batch_size = batch_size
+        self.device = device
+
+    def fit(
+        self,
+        sample: Sequence[tuple[Photo, Partition]],
+        rng: np.random.Generator,
+        n_jobs: int | None,
+    ) -> Self:
+        """Pin the weights, so that a saved model finds the same ones later."""
+        self._network()
+        if Path(self.model).is_dir():
+            return self.set_params(model=str(Path(self.model).resolve()))
+        from huggingface_hub import hf_hub_download
+
+        config = hf_hub_download(fspath(self.model), "config.json", revision=self.revision)
+        return self.set_params(revision=Path(config).parent.name)
+
+    def describe(self, photo: Photo, partitions: Sequence[Partition]) -> list[np.ndarray]:
+        return self.describe_batch([(photo, partitions)])[0]
+
+    def describe_batch(
+        self, images: Sequence[tuple[Photo, Sequence[Partition]]]
+    ) -> list[list[np.ndarray]]:
+        tokens = self._tokens([photo for photo, _ in images])
+        return [
+            [_pooled(*image_tokens, partition) for partition in partitions]
+            for image_tokens, (_, partitions) in zip(tokens, images, strict=True)
+        ]
+
+    def _network(self) -> Any:
+        with _ONE_BATCH_AT_A_TIME:
+            return _load(fspath(self.model), self.revision, self.device)
+
+    def _tokens(self, photos: Sequence[Photo]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each photo, patch tokens (rows, columns, d) and the class token (d,)."""
+        network = self._network()
+        import torch
+
+        by_grid, results = defaultdict(list), {}
+        for index, photo in enumerate(photos):
+            factor = (self.patches / photo.size) ** 0.5
+            grid = tuple(min(self.patches, max(1, round(side * factor))) for side in photo.shape)
+            by_grid[grid].append(index)
+        for (rows, columns), indices in by_grid.items():
+            shape = rows * network.config.patch_size, columns * network.config.patch_size
+            pixels = np.array([resize(photos[index].three_bands, shape) for index in indices])
+            inputs = torch.from_numpy((pixels - IMAGENET_MEAN) / IMAGENET_DEVIATION)
+            with _ONE_BATCH_AT_A_TIME, torch.inference_mode():
+                output = network(inputs.permute(0, 3, 1, 2).to(network.device))
+                batch = output.last_hidden_state.float().cpu().numpy()
+            for index, each in zip(indices, batch, strict=True):
+                results[index] = each[-rows * columns :].reshape(rows, columns, -1), each[0]
+        return [results[index] for index in range(len(photos))]
+
+
+def _pooled(patches: np.ndarray, whole: np.ndarray, partition: Partition) -> np.ndarray:
+    means = partition.mean(patches)
+    blocks = [means, np.broadcast_to(0.3 * whole, means.shape), place(partition)]
+    return np.hstack(blocks, dtype=np.float16, casting="same_kind")
+
+
+@lru_cache(maxsize=2)
+def _load(model: str, revision: str | None, device: str | None) -> Any:
+    try:
+        import torch
+        from transformers import AutoModel
+    except ImportError as error:
+        raise ImportError(
+            f'DINOv2 needs {error.name}. From the project\'s folder, run: pip install ".[deep]"'
+        ) from error
+    network = AutoModel.from_pretrained(
+        model, revision=revision, use_safetensors=True, trust_remote_code=False
+    )
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return network.to(device or accelerator or "cpu").eval()
