@@ -43,7 +43,7 @@ def _layout(
     count: int,
     spacing: int,
     stride: int,
-    mirrored_channels: np.ndarray | slice = slice(None),  # noqa: B008
+    mirrored_channels: np.ndarray | slice = slice(None),
 ) -> np.ndarray:
     """`count` x `count` cells, `spacing` apart, around every `stride`-th cell, side by side.
 
