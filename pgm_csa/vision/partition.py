@@ -100,9 +100,14 @@ class Partition:
             ((np.arange(side * split) + 0.5) * (cells / (side * split))).astype(np.intc)
             for side, cells in ((height, grid_rows), (width, grid_columns))
         )
-        cells = rows[:, None] * grid_columns + columns
+        # A run of pixels in one region and one cell is a single entry, which spares the sort.
+        starts = np.ones(segments.shape, bool)
+        starts[:, 1:] = (segments[:, 1:] != segments[:, :-1]) | (columns[1:] != columns[:-1])
+        places = np.flatnonzero(starts)
+        cells = (rows[:, None] * grid_columns + columns).ravel()[places]
+        lengths = np.diff(places, append=starts.size).astype(np.float32)
         counts = sparse.csr_array(
-            (np.ones(cells.size, np.float32), (segments.ravel(), cells.ravel())),
+            (lengths, (segments.ravel()[places], cells)),
             (self.count, grid_rows * grid_columns),
         )
         counts.data /= np.repeat(self.sizes * split**2, np.diff(counts.indptr))
