@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
-from sklearn.cluster import kmeans_plusplus
 
 
 def bic(sizes: np.ndarray, squared_error: float, dimensions: int) -> float:
@@ -24,6 +23,8 @@ def xmeans(points: np.ndarray, fewest: int, most: int, rng: np.random.Generator)
     Each round splits the clusters that gain most BIC from it, then refines all of them. Rounds go
     on to `most` even where no split gains, and the round with the best overall BIC wins.
     """
+    from sklearn.cluster import kmeans_plusplus  # slow to import, and only training needs it
+
     seeds, _ = kmeans_plusplus(points, min(fewest, len(points)), random_state=rng.integers(2**31))
     centres, members, best_score = _lloyd(points, seeds)
     best = centres

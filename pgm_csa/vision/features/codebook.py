@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from sklearn.utils.extmath import randomized_svd
 
 
@@ -32,6 +31,8 @@ class Codebook(BaseEstimator):
 
     def fit_words(self, descriptors: np.ndarray, seed: int) -> Self:
         """Learn the words from (points, d) descriptors."""
+        from sklearn.mixture import GaussianMixture  # slow to import, and only training needs it
+
         self.mean_, self.axes_ = principal_axes(descriptors, self.dimensions, seed)
         points = ((descriptors - self.mean_) @ self.axes_).astype(float)
         mixture = GaussianMixture(
