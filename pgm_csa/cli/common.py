@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -58,19 +59,29 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 class Batch(Generic[Result]):
-    """Yields each image with its result. One that cannot be done is reported and passed over."""
+    """Yields each image with its result. One that cannot be done is reported and passed over.
 
-    def __init__(self, work: Callable[[Path], Result], images: Sequence[Path], jobs: int) -> None:
-        self.work, self.images, self.jobs = work, images, jobs
+    Args:
+        large: workers then wait until their results are taken, so that these never pile up.
+    """
+
+    def __init__(
+        self, work: Callable[[Path], Result], images: Sequence[Path], jobs: int, large: bool = False
+    ) -> None:
+        self.work, self.images, self.jobs, self.large = work, images, jobs, large
         self.failed: list[Path] = []
 
     def __iter__(self) -> Iterator[tuple[Path, Result]]:
+        from joblib import effective_n_jobs
         from tqdm import tqdm
 
-        from pgm_csa.parallel import parallel_results
+        from pgm_csa.parallel import parallel_results, progress
 
-        results = parallel_results(partial(_attempt, self.work), self.images, self.jobs, "Images")
-        for image, result in zip(self.images, results, strict=True):
+        step = effective_n_jobs(self.jobs) if self.large else len(self.images)
+        rounds = (self.images[first : first + step] for first in range(0, len(self.images), step))
+        attempt = partial(_attempt, self.work)
+        results = chain.from_iterable(parallel_results(attempt, some, self.jobs) for some in rounds)
+        for image, result in zip(progress(self.images, "Images"), results, strict=True):
             if isinstance(result, Exception):
                 self.failed.append(image)
                 tqdm.write(f"pgm-csa: skipped {result}", sys.stderr)

@@ -48,27 +48,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     common.check_exist(arguments.model, *arguments.images)
 
-    import numpy as np
-
     from pgm_csa import load
-    from pgm_csa.atomic import replacing
 
     endings = [LABELS, *[OVERLAY] * arguments.overlays, *[PROBABILITIES] * arguments.probabilities]
     model = load(arguments.model)
     outputs = _plan(arguments, endings)
-    batch = common.Batch(partial(_label, model, endings), list(outputs), arguments.jobs)
+    work = partial(_label, model, endings)
+    batch = common.Batch(work, list(outputs), arguments.jobs, large=arguments.probabilities)
     for image, contents in batch:
-        for path, content in zip(outputs[image], contents, strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as draft:
-                if isinstance(content, bytes):
-                    draft.write_bytes(content)
-                else:
-                    np.save(draft, content)
-        contents.clear()  # the batch's workers may hold on to the list
+        for path in outputs[image]:
+            _write(path, contents.pop(0))
     done = common.counted(len(outputs) - len(batch.failed), "image")
     print(f"Labelled {done} in {arguments.output}")
     return batch.exit_code
+
+
+def _write(path: Path, content: bytes | np.ndarray) -> None:
+    import numpy as np
+
+    from pgm_csa.atomic import replacing
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        if isinstance(content, bytes):
+            draft.write_bytes(content)
+        else:
+            np.save(draft, content)
 
 
 def _plan(arguments: argparse.Namespace, endings: list[str]) -> dict[Path, list[Path]]:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
+import joblib
 import numpy as np
 from joblib import Memory
 
@@ -13,6 +15,8 @@ from pgm_csa.vision.photo import Photo
 from pgm_csa.vision.pixel_form import PixelForm
 from pgm_csa.vision.region_graph import RegionGraph, build_region_graph
 from pgm_csa.vision.regions import Regions, check_segments
+
+_hashes: WeakKeyDictionary[Features, str] = WeakKeyDictionary()
 
 
 class Scene:
@@ -83,9 +87,18 @@ class FrontEnd(NamedTuple):
         maker = (_settings(self.regions), features)
         new = [scene for scene in scenes if scene.recall("graphs", maker) is None]
         images = [(scene.photo, self.partitions(scene)) for scene in new]
-        described = self.memory.cache(_describe)(self.features, images) if new else []
+        describe = self.memory.cache(_describe, ignore=["features"])
+        described = describe(self.features, self._features_key(), images) if new else []
         made = dict(zip(new, described, strict=True))
         return [scene.remember("graphs", maker, partial(made.get, scene)) for scene in scenes]
+
+    def _features_key(self) -> object:
+        """Learned features are large and never change, so each is hashed once, not per image."""
+        if not (self.features.sample_size and getattr(self.memory, "location", True)):
+            return self.features
+        if self.features not in _hashes:
+            _hashes[self.features] = joblib.hash(self.features)
+        return _hashes[self.features]
 
 
 def _settings(parts: Sequence[Regions | Features]) -> list[tuple[type, dict[str, Any]]]:
@@ -97,7 +110,7 @@ def _partition(regions: Sequence[Regions], photo: Photo) -> list[Partition]:
 
 
 def _describe(
-    features: Features, images: Sequence[tuple[Photo, Sequence[Partition]]]
+    features: Features, key: object, images: Sequence[tuple[Photo, Sequence[Partition]]]
 ) -> list[list[RegionGraph]]:
     return [
         [build_region_graph(photo, *pair) for pair in zip(partitions, described, strict=True)]

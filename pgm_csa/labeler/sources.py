@@ -17,6 +17,8 @@ from pgm_csa.vision.pixel_form import PixelForm, Reading
 
 Result = TypeVar("Result")
 
+BATCH_PIXELS = 2**22  # a batch of large photos is split, since all its pixels are held at once
+
 
 class Source(NamedTuple):
     """What a user gave for one image. It is read only when a worker gets to it."""
@@ -111,13 +113,16 @@ class Sources:
 def _open_and_apply(
     function: Callable[[Scene, Source], Result], front_end: FrontEnd, batch: Sequence[Source]
 ) -> list[Result]:
-    scenes, results = [], []
-    for source in batch:
+    results: list[Result] = []
+    scenes: list[Scene] = []
+    for count, source in enumerate(batch, start=1):
         with source.named_in_errors():
             scenes.append(source.open(front_end.pixel_form))
-    if len(batch) > 1 and not front_end.features.sample_size:
-        front_end.region_graphs(scenes)
-    for scene, source in zip(scenes, batch, strict=True):
-        with source.named_in_errors():
-            results.append(function(scene, source))
+        if count < len(batch) and sum(scene.photo.size for scene in scenes) < BATCH_PIXELS:
+            continue
+        if len(scenes) > 1 and not front_end.features.sample_size:
+            front_end.region_graphs(scenes)
+        for waiting in batch[len(results) : count]:
+            with waiting.named_in_errors():
+                results.append(function(scenes.pop(0), waiting))
     return results

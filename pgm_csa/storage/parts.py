@@ -33,6 +33,7 @@ _BASES = (
     Solver,
 )
 
+MACHINE = ("n_jobs", "device")  # parameters that say nothing of the model
 LEARNED = re.compile(r"[a-zA-Z]\w*_")
 
 
@@ -85,7 +86,7 @@ class Writer:
 
     def _contents(self, part: Any) -> dict[str, Any]:
         parameters = vars(part) if dataclasses.is_dataclass(part) else part.get_params(deep=False)
-        parameters = {name: each for name, each in parameters.items() if name != "n_jobs"}
+        parameters = {name: each for name, each in parameters.items() if name not in MACHINE}
         contents = {"parameters": self.write_each(parameters)}
         outer, self._in_state = self._in_state, True
         contents["state"] = self.write_each(learned(part))

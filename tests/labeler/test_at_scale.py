@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pgm_csa import ImageLabeler, datasets, vision
 from pgm_csa.crf import SGD
+from pgm_csa.labeler import sources
 from pgm_csa.parallel import one_blas_thread
 
 IMAGES, MASKS, TEST = SCENES.train.images, SCENES.train.masks, SCENES.test.images
@@ -47,6 +48,22 @@ def test_training_holds_one_images_pixels_at_a_time(folders):
 
     quick_model(regions=Watched()).fit(folders.images, folders.masks)
     assert counts == [1] * len(IMAGES)
+
+
+def test_a_batch_of_large_images_is_split(monkeypatch):
+    sizes = []
+
+    class Batched(vision.ColorTexture):
+        batch_size = 5
+
+        def describe_batch(self, images):
+            sizes.append(len(images))
+            return super().describe_batch(images)
+
+    monkeypatch.setattr(sources, "BATCH_PIXELS", 2 * MASKS[0].size)
+    batched = quick_model(features=Batched()).fit(IMAGES, MASKS)
+    assert sizes == [2, 2, 1, 2, 1]
+    assert np.array_equal(batched.predict(TEST), quick_model().fit(IMAGES, MASKS).predict(TEST))
 
 
 def test_a_grid_search_segments_and_describes_each_image_once(folders, tmp_path, monkeypatch):
