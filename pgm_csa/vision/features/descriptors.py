@@ -38,6 +38,11 @@ def _shrink(values: np.ndarray, factor: int) -> np.ndarray:
     return cv2.resize(values, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
 
 
+def _magnitude(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Not `cv2.magnitude`, whose rounding depends on where in memory the arrays lie."""
+    return np.sqrt(x * x + y * y)
+
+
 def _layout(
     cells: np.ndarray,
     count: int,
@@ -77,7 +82,7 @@ def _root_sift(lightness: np.ndarray, cell: int, blur: float) -> np.ndarray:
     factor = 1 if cell < 8 else 2
     smooth = _shrink(cv2.GaussianBlur(lightness, (0, 0), blur), factor)
     across, down = (cv2.Sobel(smooth, -1, *order, ksize=1) for order in DERIVATIVES[:2])
-    slopes = cv2.merge([across, down, cv2.magnitude(across, down)])
+    slopes = cv2.merge([across, down, _magnitude(across, down)])
     # A cosine cut off at 45 degrees shares each gradient between its two nearest bins.
     angles = np.arange(ORIENTATIONS) * (2 * np.pi / ORIENTATIONS)
     bins = np.array([np.cos(angles), np.sin(angles), np.full_like(angles, -(0.5**0.5))], np.float32)
@@ -107,7 +112,7 @@ def _color_contrasts(half: np.ndarray) -> Iterator[np.ndarray]:
     """Slope and centre minus surround of L, a and b at three scales: 18."""
     for sigma in (0.4, 1, 2):
         smooth = cv2.GaussianBlur(half, (0, 0), sigma)
-        slope = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
+        slope = _magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1))
         yield np.log(_shrink(slope, 2) * sigma + 1)
         centre = _shrink(smooth, 2)
         yield 0.7 * np.arcsinh((centre - cv2.GaussianBlur(centre, (0, 0), 1.5 * sigma)) / 2)
@@ -124,7 +129,7 @@ def _local_shapes(
 ) -> np.ndarray:
     """Logs of how much there is of pits, peaks, ridges, blobs and four kinds of slope, mostly
     relative to each other: 8."""
-    curvature, ridge = xx + yy, cv2.magnitude(xx - yy, 2 * xy)
+    curvature, ridge = xx + yy, _magnitude(xx - yy, 2 * xy)
     signed = [curvature, -curvature, np.abs(curvature) - ridge, y, -y]
     sizes = [*(np.maximum(each, 0) for each in signed), ridge, np.abs(x)]
     sizes.append(1.4 * np.maximum(np.abs(x), np.abs(y)))

@@ -1,11 +1,13 @@
 """The default features: Fisher vectors of a region, its surroundings and its image."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.exceptions import ConvergenceWarning
 
 from pgm_csa.parallel import parallel_map
 from pgm_csa.projection import spreads
@@ -80,7 +82,9 @@ class FisherVectors(Features):
                 rows = np.concatenate([kinds[kind] for kinds in by_image])
                 return getattr(self.codebooks_[kind], step)(rows, seed)
 
-            return parallel_map(fit_one, range(len(CODEBOOKS)), n_jobs)
+            # Warning filters are the whole process's, so one thread's end would undo another's.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return parallel_map(fit_one, range(len(CODEBOOKS)), n_jobs)
 
         self.codebooks_ = [Codebook(*setting, words=self.words) for setting in CODEBOOKS.values()]
         each_image = partial(parallel_map, items=sample, n_jobs=n_jobs, label="Codebooks")
