@@ -1,6 +1,6 @@
 """Pictures of labels and models. Each function draws on `ax` or a new figure, and returns the axes.
 
-`class_names` is {label: name}, as `fit` takes it.
+`class_names` is {label: name}, as `fit` takes it and `model.mask_form_.names` holds it.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,11 +15,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import entr
 from skimage.segmentation import find_boundaries
 
+from pgm_csa.labeler.scene import Scene
 from pgm_csa.metrics import Confusion
 from pgm_csa.vision.image_files import ImageLike
 from pgm_csa.vision.masks import UNLABELLED, as_mask, labels_in
 from pgm_csa.vision.painting import Color, label_color, paint_labels
-from pgm_csa.vision.photo import as_photo
+from pgm_csa.vision.photo import Photo, as_photo
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +33,7 @@ MOST_ANNOTATED_CLASSES = 24
 
 
 def overlay(
-    image: ImageLike,
+    image: ImageLike | Scene,
     labels: np.ndarray,
     class_names: Names = None,
     ax: Axes | None = None,
@@ -42,14 +43,14 @@ def overlay(
     legend: bool = True,
 ) -> Axes:
     """A label map or mask over its image. `colors` is {label: (red, green, blue)} from 0 to 255."""
-    ax = _show(paint_labels(image, labels, colors, opacity), ax)
+    ax = _show(paint_labels(_photo(image), labels, colors, opacity), ax)
     if legend:
         _add_legend(ax, labels_in(as_mask(labels)).tolist(), class_names, colors)
     return ax
 
 
 def region_graph(
-    image: ImageLike,
+    image: ImageLike | Scene,
     graph: nx.Graph,
     class_names: Names = None,
     ax: Axes | None = None,
@@ -58,7 +59,7 @@ def region_graph(
     legend: bool = True,
 ) -> Axes:
     """`model.region_graph(image)` over its image: outlines, edges, and nodes coloured by label."""
-    picture = 0.25 + 0.65 * as_photo(image).rgb
+    picture = 0.25 + 0.65 * _photo(image).rgb
     picture[find_boundaries(graph.graph["segments"], mode="inner")] = 1
     ax = _show(picture, ax)
     places = {node: place[::-1] for node, place in graph.nodes(data="centroid") if place}
@@ -138,6 +139,10 @@ def affinities(table: "pd.DataFrame", ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _photo(image: ImageLike | Scene) -> Photo:
+    return image.photo if isinstance(image, Scene) else as_photo(image)
+
+
 def _axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     if ax is not None:
         return ax
@@ -193,10 +198,14 @@ def _add_legend(ax: Axes, labels: list[int], class_names: Names, colors: Colors)
 
 
 def _names(labels: list[int], class_names: Names) -> list[str]:
-    by_label = (
-        class_names if isinstance(class_names, Mapping) else dict(enumerate(class_names or ()))
-    )
-    return [str(by_label.get(label, label)) for label in labels]
+    if class_names is None or isinstance(class_names, Mapping):
+        return [str((class_names or {}).get(label, label)) for label in labels]
+    if max(labels, default=0) >= len(class_names):
+        raise ValueError(
+            f"{len(class_names)} names cannot be for labels up to {max(labels)}; pass class_names "
+            "as {label: name}, such as model.mask_form_.names"
+        )
+    return [str(class_names[label]) for label in labels]
 
 
 def _fill(label: int, colors: Colors) -> tuple[float, float, float]:

@@ -8,7 +8,9 @@ import pytest
 from matplotlib.figure import Figure
 
 from pgm_csa import metrics, plots
+from pgm_csa.labeler import Scene
 from pgm_csa.vision.painting import label_color, paint_labels
+from pgm_csa.vision.photo import as_photo
 
 AWKWARD_NAMES = {0: r"$\bad{$", 3: "_hidden", 7: "50% <b>&"}
 IMAGE = np.full((6, 9, 3), 100, np.uint8)
@@ -34,6 +36,14 @@ def test_overlay_blends_labelled_pixels_and_names_their_colours(ax):
     assert picture[5, 0].tolist() == [100, 100, 100]
     assert texts(ax.get_legend().get_texts()) == list(AWKWARD_NAMES.values())
     assert ax.get_legend().get_patches()[1].get_facecolor()[:3] == (200 / 255, 0, 100 / 255)
+
+
+def test_a_scene_is_an_image_and_a_list_of_names_must_reach_every_label(ax):
+    scene = Scene(as_photo(IMAGE))
+    plots.overlay(scene, LABELS, list("abcdefgh"), ax)
+    assert texts(ax.get_legend().get_texts()) == ["a", "d", "h"]
+    with pytest.raises(ValueError, match="3 names cannot be for labels up to 7"):
+        plots.overlay(scene, LABELS, list(AWKWARD_NAMES.values()), ax)
 
 
 def test_every_label_up_to_the_class_limit_has_its_own_colour():
