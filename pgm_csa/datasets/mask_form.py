@@ -110,8 +110,9 @@ class MaskForm:
 
         values, own_colors = marks.values, [self.codes.get(value) for value in marks.values]
         if marks.kind != "grey" and (marks.kind == "color" or own_colors != marks.colors):
-            if set(marks.colors) <= by_color.keys():
-                values = [by_color[code] for code in marks.colors]
+            moved = any(by_color.get(c, v) != v for v, c in zip(values, marks.colors, strict=True))
+            if set(marks.colors) <= by_color.keys() or (moved and self.kind == "palette"):
+                values = [by_color.get(code, UNSEEN + code) for code in marks.colors]
             elif all(code % GREY == 0 for code in marks.colors) and self.kind == "grey":
                 values = [code // GREY for code in marks.colors]
             elif marks.kind == "color":

@@ -70,7 +70,7 @@ def read_stored_mask(mask: ImageLike, name: str = "a mask") -> tuple[np.ndarray,
     if stored.dtype == bool and is_picture:
         stored = stored * np.uint8(255)
 
-    if stored.ndim == 3 and stored.shape[2] in (2, 3, 4):
+    if stored.size and stored.ndim == 3 and stored.shape[2] in (2, 3, 4):
         kind, values = "color", _color_codes(stored)
     else:
         kind, values = "grey" if palette is None else "palette", as_mask(stored)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pgm_csa import crf, nodes, vision
+from pgm_csa.crf.model import check_class_count
 from pgm_csa.crf.objectives import Objective
 from pgm_csa.crf.optimizers import Optimizer
 from pgm_csa.crf.solvers import Solver
@@ -44,6 +45,7 @@ def learned(part: object) -> dict[str, Any]:
 def set_learned(part: object, state: Mapping[str, Any]) -> None:
     if not all(map(LEARNED.fullmatch, state)):
         raise ValueError(f"{list(state)} are not all learned attributes")
+    check_class_count(state.get("n_classes_", 1))  # tables of its square are made from it
     vars(part).update(state)
 
 

@@ -1,5 +1,6 @@
 """Decodes picture files, upright and at their full depth."""
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,7 +57,7 @@ def _decoding() -> Iterator[None]:
     """Decoders meet a damaged file with all kinds of exceptions."""
     try:
         yield
-    except (ValueError, MemoryError, FileNotFoundError, PermissionError):
+    except (ValueError, FileNotFoundError, PermissionError):
         raise
     except IsADirectoryError as error:
         raise ValueError("this is a folder; datasets.load_folders lists its files") from error
@@ -64,6 +65,8 @@ def _decoding() -> Iterator[None]:
         raise ValueError("the file is damaged, or is in no image format that is read") from error
     except Image.DecompressionBombError as error:
         raise ValueError(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
+    except MemoryError as error:
+        raise ValueError("the file is damaged, or too large for the memory that is free") from error
     except Exception as error:
         raise ValueError(f"the file is damaged: {error}") from error
 
@@ -72,7 +75,10 @@ def _decode_file(path: Path) -> np.ndarray | Image.Image:
     with path.open("rb") as file:
         start = file.read(PNG_BIT_DEPTH_AT + 1)
     if start.startswith(np.lib.format.MAGIC_PREFIX):
-        return np.asarray(np.load(path, mmap_mode="r"))
+        mapped = np.load(path, mmap_mode="r")
+        height, width = (*mapped.shape, 1, 1)[:2]
+        check_size(height, width, math.prod(mapped.shape[2:]))
+        return np.array(mapped)
     if start.startswith((b"II", b"MM")) and (samples := _tiff_samples(path)) is not None:
         return samples
     Image.init()

@@ -181,6 +181,15 @@ def test_a_colour_that_training_lacked_is_an_error_and_not_unlabelled():
     assert model.mask_form_.name(model.mask_form_.read(unseen)[0, 0]) == "1,2,3"
 
 
+def test_a_later_mask_with_its_own_palette_is_read_by_colour(load):
+    form = load(MASKS, "palette").form
+    shrunk = with_own_palette(np.array([[VOC_COLORS[5], (1, 2, 3), VOC_COLORS[3]]], np.uint8))
+    first, unseen, last = form.read(shrunk)[0]
+    assert (first, last) == (5, 3) and unseen > 255
+    recolored = with_palette(MASKS[0], COLORS)
+    assert np.array_equal(form.read(recolored), MASKS[0])
+
+
 def test_a_test_folder_is_read_in_the_models_form(load):
     model = quick_model().fit(IMAGES, [COLORS[mask] for mask in MASKS])
     data = load([VOID_BLACK[np.where(mask >= 4, mask, -1)] for mask in MASKS], ignore="black")
@@ -233,6 +242,11 @@ def test_a_mask_of_another_size_is_named_before_any_segmenting(tmp_path):
     model = quick_model(regions=lambda image: pytest.fail("segmented"))
     with pytest.raises(ValueError, match=r"scene 7_mask.png: .*size.*\(64, 48\).*EXIF"):
         model.fit(IMAGES, masks)
+
+
+def test_an_empty_colour_mask_is_refused():
+    with pytest.raises(ValueError, match="shape"):
+        quick_model().fit(IMAGES[0], np.zeros((0, 64, 3), np.uint8))
 
 
 def test_voc_colours_are_the_published_ones(load):

@@ -155,6 +155,14 @@ def test_a_huge_file_is_refused_by_its_header(side, tmp_path):
         read_pixels(path)
 
 
+def test_a_tiff_that_claims_a_huge_strip_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", IMAGES[0], compression="lzw", bigtiff=True)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages[0].tags["StripByteCounts"].overwrite(2**60, dtype="Q")
+    with pytest.raises(ValueError, match="damaged"):
+        read_pixels(tmp_path / "a.tif")
+
+
 @pytest.mark.parametrize("form", ["rgb", "webp", "16-bit png", "16-bit lzw", "npy"])
 @pytest.mark.parametrize("kept", [0, 0.002, 0.5])
 def test_a_truncated_file_is_named(form, kept, clean, tmp_path):

@@ -112,6 +112,7 @@ def test_a_pickle_is_never_opened(path):
         ({"part": "Slic", "parameters": {"later": 1}, "state": {}}, "later.*newer"),
         ({"part": "Slic", "parameters": {}, "state": {"__class__": 1}}, "learned attributes"),
         ({"part": "Slic", "parameters": {}, "state": {"segment": 1}}, "learned attributes"),
+        ({"part": "Linear", "parameters": {}, "state": {"n_classes_": 10**5}}, "limit is 256"),
         ({"own": "print"}, "damaged"),
     ],
 )
