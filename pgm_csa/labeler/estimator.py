@@ -105,7 +105,7 @@ class ImageLabeler(BaseEstimator):
         front_end = front_end._replace(pixel_form=pixel_form)
         features = training.fit_features(front_end, sources, rng, self.n_jobs)
         front_end = front_end._replace(features=features)
-        summaries = training.summarise(front_end, sources, self.n_jobs, mask_form)
+        summaries = training.summarise(front_end, sources, self.n_jobs, mask_form, self.node_model)
         checks = training.summarise(front_end, checking, self.n_jobs, mask_form)
         classes = training.find_classes(summaries)
         class_names = mask_form.names or None if class_names is None else class_names
@@ -118,6 +118,8 @@ class ImageLabeler(BaseEstimator):
             self.node_model, summaries, classes, rng, self.n_jobs
         )
         held_out = [check.example(node_model, classes) for check in checks]
+        n_region_features = summaries[0].regions.features.shape[1]
+        del summaries, checks  # the features, which the CRF has no need of
         crf = clone(self.crf).set_params(n_jobs=self.n_jobs, random_state=int(rng.integers(2**32)))
         crf.fit_examples(examples, held_out)
 
@@ -126,7 +128,7 @@ class ImageLabeler(BaseEstimator):
         self.node_model_, self.crf_ = node_model, crf
         self.classes_, self.class_names_ = classes, names
         self.pixel_form_, self.mask_form_ = pixel_form, mask_form
-        self.n_region_features_ = summaries[0].regions.features.shape[1]
+        self.n_region_features_ = n_region_features
         return self
 
     def predict(

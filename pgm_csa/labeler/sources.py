@@ -9,7 +9,7 @@ import numpy as np
 
 from pgm_csa.datasets.mask_form import MaskForm
 from pgm_csa.labeler.scene import FrontEnd, Scene
-from pgm_csa.parallel import parallel_map
+from pgm_csa.parallel import parallel_results
 from pgm_csa.vision.image_files import ImageLike, named_in_errors
 from pgm_csa.vision.masks import as_mask
 from pgm_csa.vision.photo import as_photo, read_pixels
@@ -100,14 +100,24 @@ class Sources:
         label: str,
     ) -> list[Result]:
         """Apply `function` to each image, once its features are there. Pixels are then let go."""
+        return list(self.results(function, front_end, n_jobs, label))
+
+    def results(
+        self,
+        function: Callable[[Scene, Source], Result],
+        front_end: FrontEnd,
+        n_jobs: int | None,
+        label: str,
+    ) -> Iterator[Result]:
+        """As `map`, one result at a time."""
         size = front_end.features.batch_size
         firsts = range(0, len(self), size)
         batches = (
             [self[i] for i in range(first, min(first + size, len(self)))] for first in firsts
         )
         work = partial(_open_and_apply, function, front_end)
-        done = parallel_map(work, batches, n_jobs, label, len(firsts))
-        return [result for batch in done for result in batch]
+        done = parallel_results(work, batches, n_jobs, label, len(firsts))
+        return (result for batch in done for result in batch)
 
 
 def _open_and_apply(

@@ -10,10 +10,12 @@ from sklearn.base import BaseEstimator, clone
 from pgm_csa.crf.graph import Example, Graph
 from pgm_csa.crf.model import check_class_count
 from pgm_csa.datasets.mask_form import MaskForm
+from pgm_csa.labeler.overflow import Overflow
 from pgm_csa.labeler.scene import FrontEnd, Scene
 from pgm_csa.labeler.sources import Source, Sources
 from pgm_csa.nodes.base import NodeModel, Sample
 from pgm_csa.nodes.classifier import ClassifierScores
+from pgm_csa.nodes.ridge import KernelRidge
 from pgm_csa.parallel import parallel_map
 from pgm_csa.vision.features.base import Features
 from pgm_csa.vision.masks import UNLABELLED, LabelCounts, count_labels, labels_in
@@ -66,12 +68,23 @@ def _fit_copy(
 
 
 def summarise(
-    front_end: FrontEnd, sources: Sources, n_jobs: int | None, form: MaskForm | None = None
+    front_end: FrontEnd,
+    sources: Sources,
+    n_jobs: int | None,
+    form: MaskForm | None = None,
+    reader: object = None,
 ) -> list[Summary]:
-    """One summary for each segmentation of each image."""
+    """One summary for each segmentation of each image.
+
+    `reader` is the node model. If it takes features a few rows at a time, they may wait on disk.
+    """
+    keep = Overflow().keep if isinstance(reader, KernelRidge) else np.asarray
     summarise_one = partial(_summarise_one, front_end, form or MaskForm())
-    by_image = sources.map(summarise_one, front_end, n_jobs, "Images")
-    return [summary for summaries in by_image for summary in summaries]
+    return [
+        summary._replace(regions=summary.regions._replace(features=keep(summary.regions.features)))
+        for summaries in sources.results(summarise_one, front_end, n_jobs, "Images")
+        for summary in summaries
+    ]
 
 
 def _summarise_one(

@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryFile
 
 import joblib
 import numpy as np
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pgm_csa import ImageLabeler, datasets, vision
 from pgm_csa.crf import SGD
-from pgm_csa.labeler import sources
+from pgm_csa.labeler import overflow, sources
 from pgm_csa.parallel import one_blas_thread
 
 IMAGES, MASKS, TEST = SCENES.train.images, SCENES.train.masks, SCENES.test.images
@@ -48,6 +49,15 @@ def test_training_holds_one_images_pixels_at_a_time(folders):
 
     quick_model(regions=Watched()).fit(folders.images, folders.masks)
     assert counts == [1] * len(IMAGES)
+
+
+def test_features_that_wait_on_disk_give_the_same_model(model, monkeypatch):
+    monkeypatch.setattr(overflow, "MEMORY_BYTES", 10**6)
+    with TemporaryFile() as file:
+        monkeypatch.setattr(overflow, "TemporaryFile", lambda prefix: file)
+        spilled = small_default().fit(IMAGES, MASKS)
+        assert file.closed
+    assert np.array_equal(spilled.predict_proba(TEST), model.predict_proba(TEST))
 
 
 def test_a_batch_of_large_images_is_split(monkeypatch):
