@@ -40,7 +40,6 @@ cdef class ClusterGraph:
     cdef list constants
     cdef readonly bint is_tree
     cdef readonly Py_ssize_t message_size, scratch_size, readout_size
-    cdef readonly double work
 
     cdef Py_ssize_t reserve(self, Py_ssize_t count) except -1
     cdef int place(self, Cluster* cluster, tuple scope) except -1

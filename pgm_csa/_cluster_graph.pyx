@@ -106,7 +106,6 @@ cdef class ClusterGraph:
             else:
                 cluster.blocks *= self.cardinalities[variable]
         self.largest_block = max(self.largest_block, cluster.block)
-        self.work += <double> cluster.block * cluster.blocks
         return 0
 
     cdef Link* attach(self, Py_ssize_t index, Py_ssize_t* cursor, tuple scope) except NULL:

@@ -19,7 +19,6 @@ cdef class Tables:
     cdef Py_ssize_t[::1] around, around_starts
     cdef unsigned char[::1] has_zero
     cdef Py_ssize_t n_variables, n_factors
-    cdef readonly bint any_zero
 
     def __init__(self, model):
         cdef Py_ssize_t factor, i
@@ -41,7 +40,7 @@ cdef class Tables:
                 self.around[self.around_starts[self.scopes[i]]] = factor
             for i in range(self.table_starts[factor], self.table_starts[factor + 1]):
                 if self.tables[i] == 0:
-                    self.has_zero[factor] = self.any_zero = True
+                    self.has_zero[factor] = True
                     break
 
     def ancestors(self, wanted):

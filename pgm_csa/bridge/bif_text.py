@@ -13,8 +13,8 @@ import numpy as np
 
 from pgm_csa.bridge.text_files import (
     MAX_ARITY,
-    MAX_ENTRIES,
     FilePath,
+    check_entries,
     open_text,
     parse_numbers,
     read_chunks,
@@ -44,8 +44,7 @@ def parse_bif(path: FilePath) -> Factors:
         text = "".join(read_chunks(file, MAX_CHARACTERS))
         states, families = _declarations(_REMARK.sub(r"\1", text).rstrip())
         scopes = [families[variable][0] for variable in states]
-        if sum(prod(len(states[v]) for v in scope) for scope in scopes) > MAX_ENTRIES:
-            raise ValueError(f"the tables are past the limit of {MAX_ENTRIES:,} entries in all")
+        check_entries(sum(prod(len(states[v]) for v in scope) for scope in scopes))
         try:
             TopologicalSorter({child: parents for child, *parents in scopes}).prepare()
         except CycleError:

@@ -57,7 +57,7 @@ class LoopyBeliefPropagation(Engine):
     Args:
         model: a DiscreteBayesianNetwork, DiscreteMarkovNetwork, FactorGraph or JunctionTree.
         max_sweeps: a sweep updates every message once.
-        tol: stop when a sweep changes less than this.
+        tol: stop when a sweep changes less than this. Below 1e-5, all runs in double precision.
         damping: the weight of the old message in an update, in [0, 1).
         schedule: "sequential", "parallel" or "residual". By default, pairwise models whose
             variables have equally many states go to `loopy_bp`, and others run sequentially.

@@ -1,4 +1,4 @@
-"""Text files that may be gzipped, and the numbers in them."""
+"""What the model formats share: text that may be gzipped, its numbers, and limits on size."""
 
 import gzip
 import os
@@ -44,6 +44,11 @@ def read_chunks(file: TextIO, max_characters: int) -> Iterator[str]:
         if (length := length + len(chunk)) > max_characters:
             raise ValueError(f"the file is longer than the limit of {max_characters:,} characters")
         yield chunk
+
+
+def check_entries(total: float) -> None:
+    if total > MAX_ENTRIES:
+        raise ValueError(f"the tables are past the limit of {MAX_ENTRIES:,} entries in all")
 
 
 def parse_numbers(text: str) -> np.ndarray:

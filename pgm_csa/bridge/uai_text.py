@@ -11,6 +11,7 @@ from pgm_csa.bridge.text_files import (
     MAX_ARITY,
     MAX_ENTRIES,
     FilePath,
+    check_entries,
     open_text,
     parse_numbers,
     read_chunks,
@@ -63,9 +64,11 @@ def parse_evidence(path: FilePath) -> dict[int, int]:
         while numbers.more() and len(values) <= 2 * max(values[:2], default=0) + 2:
             piece = numbers.take(len(numbers.waiting), "the evidence")
             values += _whole(piece, "a number of the evidence", 0, MAX_ITEMS).tolist()
-        if len(values) % 2 == 0 and values[:1] == [1]:
+        if not values:
+            raise ValueError("the file is empty; one that observes nothing holds the count 0")
+        if len(values) % 2 == 0 and values[0] == 1:
             del values[0]
-        if values and len(values) != 1 + 2 * values[0]:
+        if len(values) != 1 + 2 * values[0]:
             raise ValueError(
                 f"expected one sample: the count {values[0]}, then that many variable-state pairs"
             )
@@ -151,8 +154,7 @@ def _table_sizes(cardinalities: np.ndarray, scopes: np.ndarray, arities: np.ndar
     sizes = np.ones(len(arities))
     with np.errstate(over="ignore"):
         np.multiply.at(sizes, owners, cardinalities[scopes].astype(float))
-        if sizes.sum() > MAX_ENTRIES:
-            raise ValueError(f"the tables are past the limit of {MAX_ENTRIES:,} entries in all")
+        check_entries(sizes.sum())
     if np.delete(cardinalities, scopes).sum() > MAX_UNUSED_STATES:
         raise ValueError(
             f"variables in no table have more states than the limit of {MAX_UNUSED_STATES:,}"

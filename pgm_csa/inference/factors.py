@@ -72,6 +72,10 @@ class Factors:
         return self.table_starts[1:] - self.table_starts[:-1]
 
     @cached_property
+    def has_zeros(self) -> bool:
+        return bool(self.tables.min(initial=1) == 0)
+
+    @cached_property
     def kernel(self) -> Tables:
         return Tables(self)
 

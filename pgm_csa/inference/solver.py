@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from pgm_csa.inference.cluster_plan import ClusterPlan
+from pgm_csa.inference.constraints import may_be_possible
 from pgm_csa.inference.factors import Factors
 from pgm_csa.inference.plan import ImpossibleEvidenceError, Plan, Report
 from pgm_csa.inference.question import Question
@@ -57,6 +58,7 @@ class Solver(ABC):
         question = Question.pose(self.model, evidence, np.empty(0, np.intp), likelihoods)
         values, report = self.plan(question).log_partition(question.evidence)
         _require(~np.isnan(values))
+        _check_estimate(question, report)
         return values, report
 
     def joint(
@@ -115,6 +117,7 @@ class Solver(ABC):
     def _marginals(self, question: Question) -> tuple[np.ndarray, Report]:
         beliefs, report = self.plan(question).marginals(question.evidence)
         _require(self._columns(beliefs, 0).any(axis=1))
+        _check_estimate(question, report)
         return beliefs, report
 
     def _columns(self, beliefs: np.ndarray, variable: int) -> np.ndarray:
@@ -140,6 +143,7 @@ class Solver(ABC):
                 table[tuple(part.T)] *= self._columns(beliefs, variable)[... if done else 0]
                 report = report.join(latest)
             _require(table.any())
+        _check_estimate(question, report)
         return np.ascontiguousarray(table.transpose(by_size.argsort()) / table.sum()), report
 
     def _decimate(self, question: Question, row: np.ndarray, variables: np.ndarray) -> Report:
@@ -163,6 +167,12 @@ class Solver(ABC):
         except ImpossibleEvidenceError:  # perhaps only those guesses were
             [row[:]], report = self.plan(given, maximise=True).assignments(original)
             return report
+
+
+def _check_estimate(question: Question, report: Report) -> None:
+    """Passing messages can miss a contradiction that shows only round a loop."""
+    if not report.exact:
+        _require(np.array([may_be_possible(question.model, row) for row in question.evidence]))
 
 
 def _require(possible: np.ndarray | np.bool) -> None:

@@ -47,10 +47,11 @@ def test_impossible_evidence_on_every_variable(make_engine):
 
 
 @engines
-def test_no_assignment_for_a_contradiction_round_a_loop(make_engine):
-    model = network(*((pair, 1 - np.eye(2)) for pair in ["ab", "bc", "ca"]))
+@questions
+def test_a_contradiction_that_shows_only_round_a_loop(make_engine, ask):
+    model = network(*((pair, 1 - np.eye(2)) for pair in ["ab", "bd", "da"]))
     with pytest.raises(ImpossibleEvidenceError):
-        make_engine(model).map_query()
+        ask(make_engine(model))
 
 
 @engines

@@ -140,7 +140,6 @@ def test_endless_files_meet_a_limit(saved, monkeypatch, limit, text):
 @pytest.mark.parametrize(
     "text, expected",
     [
-        ("", {}),
         ("0\n", {}),
         ("1\n0\n", {}),
         ("1 4 0", {"var_4": 0}),
@@ -156,6 +155,7 @@ def test_evidence_files(saved, text, expected):
 @pytest.mark.parametrize(
     "text, cause",
     [
+        ("", "is empty"),
         ("2 4 0", "expected one sample"),
         ("2\n1 4 0\n1 4 1", "expected one sample"),
         ("2 4 0 4 1", "two different states"),
