@@ -2,6 +2,9 @@
 
 import copy
 import pickle
+import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -257,3 +260,9 @@ def test_a_used_engine_can_be_copied(make_engine, clone):
     twin = clone(engine)
     assert twin.converged is None
     assert twin.query(["a"], {"c": 1}) == answer
+
+
+def test_the_example_swaps_engines(capsys):
+    runpy.run_path(Path(__file__).parents[2] / "examples" / "swap_engine.py", run_name="__main__")
+    _, exact, loopy = map(float, re.findall(r"off by (\S+)", capsys.readouterr().out))
+    assert exact < 1e-12 < loopy < 0.1
