@@ -1,23 +1,39 @@
 """Ready-made models. Each returns an `ImageLabeler` and passes `**overrides` to `set_params`."""
 
+from os import PathLike
 from typing import Any
 
 from pgm_csa.crf import (
     LBFGS,
     SGD,
     SMD,
+    Adam,
     BPSolver,
+    ContrastAffinities,
     GraphCRF,
     Interaction,
     Linear,
+    MarginalLoss,
     MeanFieldSolver,
     OneVsRest,
     PairAffinities,
+    Scores,
 )
-from pgm_csa.labeler import ImageLabeler
-from pgm_csa.nodes import QuadraticFeatures, RawFeatures, VisualWords
+from pgm_csa.labeler import ImageLabeler, defaults
+from pgm_csa.nodes import GivenScores, KernelRidge, QuadraticFeatures, RawFeatures, VisualWords
 from pgm_csa.projection import Projection
-from pgm_csa.vision import Blocks, ColorTexture, Felzenszwalb, FilterBank, GradientStructure
+from pgm_csa.vision import (
+    Blocks,
+    ColorTexture,
+    Dinov2,
+    Felzenszwalb,
+    FilterBank,
+    GradientStructure,
+    Probabilities,
+    Slic,
+    WithinLabels,
+)
+from pgm_csa.vision.features.dinov2 import SMALL_MODEL, SMALL_REVISION
 
 # (scale, sigma, min_size); the first is the paper's.
 SEGMENTATIONS = [(150, 1, 400), (75, 0.8, 200), (300, 1, 800), (50, 0.6, 100), (200, 0.5, 300)]
@@ -107,6 +123,42 @@ def parikh_batra(
         else GradientStructure(multiscale, block_size),
         QuadraticFeatures(),
         OneVsRest(crf, voting) if multiclass == "one-vs-rest" else crf,
+    ).set_params(**overrides)
+
+
+def dinov2(
+    model: str | PathLike[str] = SMALL_MODEL, revision: str | None = None, **overrides: Any
+) -> ImageLabeler:
+    """The default model on DINOv2's features and finer regions. Needs the extra `deep`.
+
+    Args:
+        model: a name on the Hugging Face Hub, or a folder written by `save_pretrained`.
+        revision: a commit or branch of a named model.
+    """
+    return ImageLabeler(
+        Slic(800, compactness=20, max_pixels=70_000),
+        Dinov2(model, revision or (SMALL_REVISION if model == SMALL_MODEL else None)),
+        KernelRidge(landmarks=1500, l2=3.0, balance=0.3),
+        defaults.crf().set_params(objective__class_weight=0.15, optimizer__passes=3),
+    ).set_params(**overrides)
+
+
+def refiner(**overrides: Any) -> ImageLabeler:
+    """Improves the `probabilities=` of another model. It works before `fit`, and better after."""
+    return ImageLabeler(
+        WithinLabels(scale=25, sigma=0.8, min_size=40, max_pixels=34_000),
+        Probabilities(),
+        GivenScores(),
+        GraphCRF(
+            Scores(bias=0.3, l2=0.1),
+            [
+                ContrastAffinities(smoothing=2.0, l2=0.02, rate=5.0),
+                ContrastAffinities(class_specific=True, l2=1.0, rate=0.3),
+            ],
+            MarginalLoss(class_weight=0.15, floor=0.1),
+            Adam(rate=0.05, passes=3, min_updates=100, batch_size=4),
+            validation_fraction=0,
+        ),
     ).set_params(**overrides)
 
 

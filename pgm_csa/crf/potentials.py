@@ -85,13 +85,15 @@ class Linear(Projected):
 
 
 class Scores(Potentials):
-    """unary[i, a] = sum_c w_c s_i[c, a] + b_a, for nodes whose features are rows of class scores.
+    """unary[i, a] = sum_c w_c s_i[c, a] + bias b_a, on nodes whose features are rows of scores.
 
     The first row holds log-probabilities, which the prior takes as they are. Further rows are
-    other evidence, and start with weight 0.
+    other evidence, and start with weight 0. Each b_a has only its own class to learn from, so
+    `bias` is small where images are few.
     """
 
-    def __init__(self, l2: float = 1.0, rate: float = 1.0) -> None:
+    def __init__(self, bias: float = 1.0, l2: float = 1.0, rate: float = 1.0) -> None:
+        self.bias = bias
         self.l2 = l2
         self.rate = rate
 
@@ -107,7 +109,8 @@ class Scores(Potentials):
 
     def tables(self, weights: np.ndarray, design: np.ndarray) -> np.ndarray:
         k = self.n_classes_
-        return (design @ weights[:-k]).reshape(-1, k) + weights[-k:]
+        return (design @ weights[:-k]).reshape(-1, k) + self.bias * weights[-k:]
 
     def adjoint(self, table_gradient: np.ndarray, design: np.ndarray) -> np.ndarray:
-        return np.concatenate([table_gradient.ravel() @ design, table_gradient.sum(axis=0)])
+        on_biases = self.bias * table_gradient.sum(axis=0)
+        return np.concatenate([table_gradient.ravel() @ design, on_biases])

@@ -19,12 +19,12 @@ def node_model() -> KernelRidge:
 
 def crf() -> GraphCRF:
     return GraphCRF(
-        Scores(l2=0.1),
+        Scores(l2=1.0),
         [
-            ContrastAffinities(smoothing=3.0, l2=0.1, rate=3.0),
+            ContrastAffinities(smoothing=3.0, l2=0.5, rate=3.0),
             ContrastAffinities(class_specific=True, l2=0.1, rate=0.3),
         ],
-        MarginalLoss(class_weight=0.3, floor=0.2),
+        MarginalLoss(class_weight=0.3, floor=0.3),
         Adam(),
         BPSolver(),
         validation_fraction=0,

@@ -30,7 +30,7 @@ class KernelRidge(ScoreModel):
         landmarks: int = 2500,
         gammas: Sequence[float] = (0.25, 1.0, 4.0),
         l2: float = 0.5,
-        balance: float = 0.3,
+        balance: float = 0.45,
         folds: int = 5,
     ) -> None:
         self.landmarks = landmarks

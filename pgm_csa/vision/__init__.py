@@ -7,7 +7,8 @@ from pgm_csa.vision.features.dinov2 import Dinov2
 from pgm_csa.vision.features.filter_bank import FilterBank
 from pgm_csa.vision.features.fisher import FisherVectors
 from pgm_csa.vision.features.gradients import GradientStructure
-from pgm_csa.vision.regions import Blocks, Felzenszwalb, NormalizedCut, Regions, Slic
+from pgm_csa.vision.features.probabilities import Probabilities
+from pgm_csa.vision.regions import Blocks, Felzenszwalb, NormalizedCut, Regions, Slic, WithinLabels
 
 __all__ = [
     "Blocks",
@@ -20,6 +21,8 @@ __all__ = [
     "FisherVectors",
     "GradientStructure",
     "NormalizedCut",
+    "Probabilities",
     "Regions",
     "Slic",
+    "WithinLabels",
 ]

@@ -49,6 +49,11 @@ class Photo:
     def grey(self) -> np.ndarray:
         return cv2.cvtColor(self.rgb, cv2.COLOR_RGB2GRAY)
 
+    def given_probabilities(self) -> np.ndarray:
+        if self.probabilities is None:
+            raise ValueError("this model refines another's output: pass it as probabilities=")
+        return self.probabilities
+
     def scaled_to(self, size: int) -> "Photo":
         """The pixels alone, resampled to about `size` of them. Within 10% they stay as they are."""
         if 0.9 * size <= self.size <= 1.1 * size:

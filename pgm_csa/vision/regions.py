@@ -128,6 +128,15 @@ class Blocks(Regions):
         return rows[:, None] * (columns[-1] + 1) + columns
 
 
+class WithinLabels(Felzenszwalb):
+    """`Felzenszwalb` regions, cut wherever the given probabilities change their most likely class.
+    Whatever another model got right, however thin, can then be kept."""
+
+    def partition(self, photo: Photo) -> Partition:
+        labels = Partition(photo.given_probabilities().argmax(axis=2))
+        return super().partition(photo).intersect(labels)
+
+
 class RegionFunction(Regions):
     """Wraps `function(image) -> (H, W) integers`, where the image is `Photo.pixels`."""
 

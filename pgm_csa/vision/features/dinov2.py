@@ -22,7 +22,7 @@ _ONE_BATCH_AT_A_TIME = Lock()  # torch already uses every core
 
 
 class Dinov2(Features):
-    """A region's mean patch token from the last layers, its image's class token, and its place.
+    """A region's mean patch tokens from three of the later layers, and its place.
 
     Args:
         model: a name on the Hugging Face Hub, or a folder written by `save_pretrained`.
@@ -68,16 +68,16 @@ class Dinov2(Features):
     ) -> list[list[np.ndarray]]:
         tokens = self._tokens([photo for photo, _ in images])
         return [
-            [_pooled(*image_tokens, partition) for partition in partitions]
-            for image_tokens, (_, partitions) in zip(tokens, images, strict=True)
+            [_pooled(patches, partition) for partition in partitions]
+            for patches, (_, partitions) in zip(tokens, images, strict=True)
         ]
 
     def _network(self) -> Any:
         with _ONE_BATCH_AT_A_TIME:
             return _load(fspath(self.model), self.revision, self.device)
 
-    def _tokens(self, photos: Sequence[Photo]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each photo, patch tokens (rows, columns, d) and the class token (d,)."""
+    def _tokens(self, photos: Sequence[Photo]) -> list[np.ndarray]:
+        """For each photo, (rows, columns, d)."""
         network = self._network()
         import torch
 
@@ -91,16 +91,18 @@ class Dinov2(Features):
             pixels = np.array([resize(photos[index].three_bands, shape) for index in indices])
             inputs = torch.from_numpy((pixels - IMAGENET_MEAN) / IMAGENET_DEVIATION)
             with _ONE_BATCH_AT_A_TIME, torch.inference_mode():
-                output = network(inputs.permute(0, 3, 1, 2).to(network.device))
-                batch = output.last_hidden_state.float().cpu().numpy()
+                inputs = inputs.permute(0, 3, 1, 2).to(network.device)
+                layers = network(inputs, output_hidden_states=True).hidden_states[::-2][:3]
+                batch = torch.cat([network.layernorm(each) for each in layers], 2).cpu().numpy()
             for index, each in zip(indices, batch, strict=True):
-                results[index] = each[-rows * columns :].reshape(rows, columns, -1), each[0]
+                results[index] = each[-rows * columns :].reshape(rows, columns, -1)
         return [results[index] for index in range(len(photos))]
 
 
-def _pooled(patches: np.ndarray, whole: np.ndarray, partition: Partition) -> np.ndarray:
-    means = partition.mean(patches)
-    blocks = [means, np.broadcast_to(0.3 * whole, means.shape), place(partition)]
+def _pooled(patches: np.ndarray, partition: Partition) -> np.ndarray:
+    """Regions are about as small as patches, so these are first interpolated to twice as many."""
+    finer = resize(patches, (2 * patches.shape[0], 2 * patches.shape[1]))
+    blocks = [partition.mean(finer), place(partition)]
     return np.hstack(blocks, dtype=np.float16, casting="same_kind")
 
 
@@ -114,7 +116,7 @@ def _load(model: str, revision: str | None, device: str | None) -> Any:
             f'DINOv2 needs {error.name}. From the project\'s folder, run: pip install ".[deep]"'
         ) from error
     network = AutoModel.from_pretrained(
-        model, revision=revision, use_safetensors=True, trust_remote_code=False
+        model, revision=revision, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
     )
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     return network.to(device or accelerator or "cpu").eval()
