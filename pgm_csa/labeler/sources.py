@@ -58,10 +58,10 @@ class Source(NamedTuple):
         return named_in_errors(self.image, None if self.number is None else f"image {self.number}")
 
 
-def is_batch(images: object) -> bool:
-    """A list, tuple, other sequence or 4-D array."""
-    if isinstance(images, np.ndarray):
-        return images.ndim == 4 or images.dtype == object
+def is_batch(images: Any) -> bool:
+    """A list, tuple or other sequence, a 4-D array, or an array or column of paths."""
+    if hasattr(images, "ndim") and hasattr(images, "dtype"):
+        return images.ndim == 4 or (images.ndim > 0 and images.dtype.kind in "OU")
     return isinstance(images, Sequence) and not isinstance(images, str)
 
 
@@ -72,7 +72,8 @@ class Sources:
         self.is_batch = is_batch(images)
         given = {"images": images, "probabilities": probabilities, "masks": masks}
         self._columns = [
-            column if self.is_batch or column is None else [column] for column in given.values()
+            _by_position(column) if self.is_batch or column is None else [column]
+            for column in given.values()
         ]
         for name, column in zip(given, self._columns, strict=True):
             if isinstance(column, str) or not isinstance(column, Sized | None):
@@ -118,6 +119,11 @@ class Sources:
         work = partial(_open_and_apply, function, front_end)
         done = parallel_results(work, batches, n_jobs, label, len(firsts))
         return (result for batch in done for result in batch)
+
+
+def _by_position(column: Any) -> Any:
+    """A pandas column is indexed by its labels, which a shuffle or a filter leaves out of order."""
+    return column.tolist() if hasattr(column, "iloc") else column
 
 
 def _open_and_apply(
