@@ -71,7 +71,7 @@ def test_the_seed_decides_the_file_and_the_jobs_do_not():
 
 
 def test_every_preset_on_offer_exists():
-    assert all(hasattr(presets, name) for name in train.PRESETS[1:3])
+    assert all(hasattr(presets, name) for name in train.PRESETS[1:])
 
 
 @pytest.mark.parametrize(("form", "mode"), [("gaps", "L"), ("palette", "P"), ("16-bit", "I;16")])

@@ -44,9 +44,8 @@ def main():
     keep("batra2008", few_words.fit(images, [COLORS[mask] for mask in masks]))
     blocks = presets.parikh_batra(block_size=6, multiscale=False)
     keep("parikh_batra", blocks.fit(images, [np.uint8(mask % 4 * 10) for mask in masks]))
-    if hasattr(presets, "refiner"):
-        refiner = presets.refiner().fit(images, masks, probabilities=list(map(blurred, masks)))
-        keep("refiner", refiner, probabilities=blurred(data.test.masks[0]))
+    refiner = presets.refiner().fit(images, masks, probabilities=list(map(blurred, masks)))
+    keep("refiner", refiner, probabilities=blurred(data.test.masks[0]))
 
 
 if __name__ == "__main__":

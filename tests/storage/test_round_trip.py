@@ -54,6 +54,13 @@ def test_a_loaded_model_is_the_saved_one(name, path, recwarn):
     assert path.read_bytes() == first
 
 
+def test_a_deep_model_is_stored_by_name_and_revision():
+    writer = Writer([])
+    stored = writer.write(vision.Dinov2("maker/model", "abc123", device="cuda"))
+    loaded = Reader(writer.arrays, {}).read(stored)
+    assert (loaded.model, loaded.revision, loaded.device) == ("maker/model", "abc123", None)
+
+
 def test_the_file_is_json_and_plain_arrays_and_names_no_cache(path, tmp_path):
     quick_model(memory=tmp_path / "private folder").fit(IMAGES, MASKS).save(path)
     with np.load(path, allow_pickle=False) as members:

@@ -15,6 +15,7 @@ def test_there_are_files_to_open():
         "default",
         "batra2008",
         "parikh_batra",
+        "refiner",
     }
 
 
