@@ -5,7 +5,6 @@ from typing import Any
 
 from pgm_csa.crf import (
     LBFGS,
-    SGD,
     SMD,
     Adam,
     BPSolver,
@@ -63,8 +62,9 @@ def batra2008(
         VisualWords(),
         GraphCRF(
             Linear(Projection(standardize=False)),
-            PairAffinities(specific, Projection(24, constant=0.55, standardize=False)),
-            optimizer=SGD(),
+            PairAffinities(
+                specific, Projection(24, constant=0.55, standardize=False), l2=1.0, rate=0.07
+            ),
         ),
     )
     if literal:
@@ -108,14 +108,14 @@ def parikh_batra(
     _check_choice("multiclass", multiclass, ["one-vs-rest", "joint"])
     _check_choice("voting", voting, ["strength", "confidence"])
     crf = GraphCRF(
-        Linear(Projection(), l2=1.0),
-        Interaction(Projection(17, constant=1.0)),
-        optimizer=SMD(),
+        Linear(Projection(), l2=0.1),
+        Interaction(Projection(6, constant=2.0), rate=0.02),
+        optimizer=SMD(passes=10),
         inference=BPSolver() if inference == "loopy-bp" else MeanFieldSolver(),
         validation_fraction=0,
     )
     if not interaction:
-        crf = _logistic_regression(l2=1.0)
+        crf = _logistic_regression(l2=0.1)
     return ImageLabeler(
         Blocks(block_size),
         FilterBank(multiscale, aggregation)

@@ -17,6 +17,7 @@ from pgm_csa.crf.optimizers import SGD, Optimizer
 from pgm_csa.crf.potentials import Linear, Potentials
 from pgm_csa.crf.problem import Problem, log_potentials
 from pgm_csa.crf.solvers import BPSolver, Solver
+from pgm_csa.crf.stopping import hold_out, is_clearly_worse
 from pgm_csa.inference.pairwise_model import PairwiseModel
 from pgm_csa.parallel import one_blas_thread, progress
 from pgm_csa.projection import Projection
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     from pgmpy.models import DiscreteMarkovNetwork, FactorGraph
 
 MAX_CLASSES = 256
-MIN_HELD_OUT_GROUPS = 4  # a score on fewer is too noisy to stop on
 
 
 class GraphCRF(BaseEstimator):
@@ -37,7 +37,7 @@ class GraphCRF(BaseEstimator):
         objective, optimizer, inference: how to learn and predict.
         validation_fraction: the share of training graphs held out to choose the number of passes,
             after which all graphs are fitted for that many. 0 runs every pass.
-        patience: stop after this many passes with no better held-out score.
+        patience: stop after this many passes in a row that score clearly worse than the best.
 
     A part left as None gets its default: linear node potentials and class-specific affinities on
     preconditioned features, trained for likelihood by SGD with loopy BP.
@@ -159,7 +159,7 @@ class GraphCRF(BaseEstimator):
             if any(example.counts.any() for example in held_out):
                 self._stop_early(examples, held_out, rng)
                 return self
-            training, held_out = self._hold_out(examples)
+            training, held_out = hold_out(examples, self.validation_fraction)
             passes = self._stop_early(training, held_out, rng) if held_out else None
             for weights in islice(self._learn(examples, rng), passes):
                 self.weights_ = weights
@@ -201,18 +201,6 @@ class GraphCRF(BaseEstimator):
                 f"nodes have {graph.features.shape[1]} features, but need {self.n_features_in_}"
             )
 
-    def _hold_out(self, examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-        if not 0 <= self.validation_fraction < 1:
-            raise ValueError(
-                f"validation_fraction must be in [0, 1), not {self.validation_fraction}"
-            )
-        groups = list(dict.fromkeys(example.group for example in examples))
-        count = int(self.validation_fraction * len(groups))
-        held = set(groups[:count] if count >= MIN_HELD_OUT_GROUPS else ())
-        return [e for e in examples if e.group not in held], [
-            e for e in examples if e.group in held
-        ]
-
     def _learn(
         self, examples: Sequence[Example], rng: np.random.Generator
     ) -> Iterator[list[np.ndarray]]:
@@ -225,22 +213,26 @@ class GraphCRF(BaseEstimator):
     def _stop_early(
         self, examples: Sequence[Example], held_out: Sequence[Example], rng: np.random.Generator
     ) -> int:
-        """Keep the weights of the best pass, and return its number.
+        """Keep the last weights that are not clearly worse than the best; return their pass.
 
-        The score is the mean marginal of the true class: smoother than accuracy and, unlike the
-        likelihood, not put off by BP's overconfidence.
+        A graph's score is its mean marginal of the true class: smoother than accuracy and, unlike
+        the likelihood, not put off by BP's overconfidence.
         """
-        scores: list[float] = []
-        best, total = self.weights_, sum(example.counts.sum() for example in held_out)
+        scores: list[np.ndarray] = []
+        kept, passes = self.weights_, 0
         for weights in self._learn(examples, rng):
             self.weights_ = weights
-            scores.append(sum(np.vdot(self.marginals(e.graph), e.counts) for e in held_out) / total)
-            if scores[-1] == max(scores):
-                best = self.weights_
-            if len(scores) - 1 - np.argmax(scores) >= self.patience:
+            scores.append(np.array([np.vdot(self.marginals(e.graph), e.counts) for e in held_out]))
+            if not is_clearly_worse(scores[-1], max(scores, key=np.sum)):
+                kept, passes = weights, len(scores)
+            elif len(scores) - passes >= self.patience:
                 break
-        self.weights_, self.history_ = best, np.array(scores, float)
-        return 1 + int(np.argmax(scores)) if scores else 0
+        total = sum(example.counts.sum() for example in held_out)
+        self.weights_, self.history_ = (
+            kept,
+            np.array([each.sum() / total for each in scores], float),
+        )
+        return passes
 
 
 def check_class_count(count: int) -> None:

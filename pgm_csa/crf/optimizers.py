@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from itertools import count
 from math import ceil
 
 import numpy as np
@@ -30,17 +29,34 @@ class Optimizer(BaseEstimator, ABC):
 
 
 class StochasticOptimizer(Optimizer):
-    """Updates after each batch. A pass over a small dataset is repeated to fill `min_updates`."""
+    """Updates after each batch.
+
+    Attributes:
+        min_updates: a pass over a small dataset is repeated to make this many in all.
+        average: give the mean of the iterates, weighted by their number, not the last one.
+    """
 
     min_updates: int
+    average = False
 
-    def schedule(self, problem: Problem, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """For each pass, rows of a batch and the seed of its noise."""
+    @abstractmethod
+    def iterates(self, problem: Problem, draws: np.ndarray) -> Iterator[np.ndarray]:
+        """The weights after each update. `draws` has rows of a batch and the seed of its noise."""
+
+    def minimize(
+        self, problem: Problem, rng: np.random.Generator, n_jobs: int | None
+    ) -> Iterator[np.ndarray]:
+        if not self.passes:
+            return
         batches = len(problem.shares)
-        for _ in range(self.passes):
-            repeats = ceil(max(1, self.min_updates) / (self.passes * batches))
-            order = np.concatenate([rng.permutation(batches) for _ in range(repeats)])
-            yield np.column_stack([order, rng.integers(2**32, size=len(order))])
+        repeats = ceil(max(1, self.min_updates) / (self.passes * batches))
+        order = np.concatenate([rng.permutation(batches) for _ in range(self.passes * repeats)])
+        draws = np.column_stack([order, rng.integers(2**32, size=len(order))])
+        result = problem.prior.copy()
+        for update, weights in enumerate(self.iterates(problem, draws), start=1):
+            result += (weights - result) * (2 / (update + 1) if self.average else 1)
+            if update % (repeats * batches) == 0:
+                yield result.copy()
 
 
 class SGD(StochasticOptimizer):
@@ -48,12 +64,11 @@ class SGD(StochasticOptimizer):
 
     Args:
         rate: the step is rate x the family's rate / sqrt(mean nodes of a graph).
-        average: return the mean of the iterates, weighted by their number, not the last one.
     """
 
     def __init__(
         self,
-        rate: float = 2.5,
+        rate: float = 2.0,
         passes: int = 15,
         min_updates: int = 4000,
         batch_size: int = 1,
@@ -65,23 +80,17 @@ class SGD(StochasticOptimizer):
         self.batch_size = batch_size
         self.average = average
 
-    def minimize(
-        self, problem: Problem, rng: np.random.Generator, n_jobs: int | None
-    ) -> Iterator[np.ndarray]:
-        weights, mean, updates = problem.prior.copy(), problem.prior.copy(), count(1)
-        steps = problem.rates * (self.rate / problem.mean_nodes**0.5)
-        for one_pass in self.schedule(problem, rng):
-            for batch, seed in one_pass:
-                _, gradient = problem.evaluate(weights, batch, seed)
-                weights -= steps * gradient
-                mean += (weights - mean) * (2 / (next(updates) + 1))
-            yield (mean if self.average else weights).copy()
+    def iterates(self, problem: Problem, draws: np.ndarray) -> Iterator[np.ndarray]:
+        weights, steps = problem.prior.copy(), problem.steps(self.rate)
+        for batch, seed in draws:
+            weights -= steps * problem.evaluate(weights, batch, seed)[1]
+            yield weights
 
 
 class SMD(StochasticOptimizer):
     """Stochastic meta-descent (Schraudolph): a step size for each weight, itself learned.
 
-        steps   <- steps max(1/2, 1 - meta_rate g v)
+        steps   <- steps clip(1 - meta_rate g v / mean nodes, 1/2, 2)
         weights <- weights - steps g
         v       <- decay v - steps (g + decay H v)
 
@@ -92,11 +101,12 @@ class SMD(StochasticOptimizer):
     def __init__(
         self,
         rate: float = 1.0,
-        meta_rate: float = 0.02,
+        meta_rate: float = 0.1,
         decay: float = 0.99,
         passes: int = 15,
-        min_updates: int = 0,
-        batch_size: int = 5,
+        min_updates: int = 200,
+        batch_size: int = 3,
+        average: bool = True,
     ) -> None:
         self.rate = rate
         self.meta_rate = meta_rate
@@ -104,24 +114,23 @@ class SMD(StochasticOptimizer):
         self.passes = passes
         self.min_updates = min_updates
         self.batch_size = batch_size
+        self.average = average
 
-    def minimize(
-        self, problem: Problem, rng: np.random.Generator, n_jobs: int | None
-    ) -> Iterator[np.ndarray]:
-        weights, trace = problem.prior.copy(), np.zeros_like(problem.prior)
-        steps = problem.rates * (self.rate / problem.mean_nodes**0.5)
-        for one_pass in self.schedule(problem, rng):
-            for batch, seed in one_pass:
-                _, gradient = problem.evaluate(weights, batch, seed)
-                # Long enough to rise above BP's tolerance.
-                nudge = 0.01 / max(float(np.linalg.norm(trace)), 1e-12)
-                _, nudged = problem.evaluate(weights + nudge * trace, batch, seed)
-                curvature = (nudged - gradient) / nudge
-                # The cap mirrors the floor: one wild batch must not throw the steps far out.
-                steps *= np.clip(1 - self.meta_rate * gradient * trace, 0.5, 2)
-                weights -= steps * gradient
-                trace = self.decay * trace - steps * (gradient + self.decay * curvature)
-            yield weights.copy()
+    def iterates(self, problem: Problem, draws: np.ndarray) -> Iterator[np.ndarray]:
+        weights, steps = problem.prior.copy(), problem.steps(self.rate)
+        trace, meta_rate = np.zeros_like(weights), self.meta_rate / problem.mean_nodes
+        for batch, seed in draws:
+            _, gradient = problem.evaluate(weights, batch, seed)
+            length = max(float(np.linalg.norm(trace)), 1e-12)
+            nudge = 0.01 / length  # long enough to rise above BP's tolerance
+            _, nudged = problem.evaluate(weights + nudge * trace, batch, seed)
+            steps *= np.clip(1 - meta_rate * gradient * trace, 0.5, 2)
+            weights -= steps * gradient
+            bend = steps * (nudged - gradient) / nudge
+            # Where BP jumps between fixed points the difference is huge, and v would diverge.
+            bend /= max(1, float(np.linalg.norm(bend)) / length)
+            trace = self.decay * (trace - bend) - steps * gradient
+            yield weights
 
 
 class Adam(StochasticOptimizer):
@@ -135,20 +144,16 @@ class Adam(StochasticOptimizer):
         self.min_updates = min_updates
         self.batch_size = batch_size
 
-    def minimize(
-        self, problem: Problem, rng: np.random.Generator, n_jobs: int | None
-    ) -> Iterator[np.ndarray]:
-        weights, updates = problem.prior.copy(), 0
+    def iterates(self, problem: Problem, draws: np.ndarray) -> Iterator[np.ndarray]:
+        weights = problem.prior.copy()
         mean, square = np.zeros_like(weights), np.zeros_like(weights)
-        for one_pass in self.schedule(problem, rng):
-            for batch, seed in one_pass:
-                _, gradient = problem.evaluate(weights, batch, seed)
-                rate = self.rate * (1 - updates / (self.passes * len(one_pass)))
-                updates += 1
-                mean += (gradient - mean) * (0.1 / (1 - 0.9**updates))
-                square += (gradient**2 - square) * (0.01 / (1 - 0.99**updates))
-                weights -= rate * problem.rates * mean / (np.sqrt(square) + 1e-8)
-            yield weights.copy()
+        for update, (batch, seed) in enumerate(draws, start=1):
+            _, gradient = problem.evaluate(weights, batch, seed)
+            mean += (gradient - mean) * (0.1 / (1 - 0.9**update))
+            square += (gradient**2 - square) * (0.01 / (1 - 0.99**update))
+            rate = self.rate * (1 - (update - 1) / len(draws))
+            weights -= rate * problem.rates * mean / (np.sqrt(square) + 1e-8)
+            yield weights
 
 
 class LBFGS(Optimizer):

@@ -67,6 +67,10 @@ class Problem:
         self._l2 = np.repeat([f.l2 / len(examples) for f in families], lengths).astype(dtype)
         self._room = CACHED_DESIGN_ENTRIES
 
+    def steps(self, rate: float) -> np.ndarray:
+        """(weights,) step sizes, with which one rate suits graphs of any size."""
+        return self.rates * (rate / self.mean_nodes**0.5)
+
     def split(self, weights: np.ndarray) -> list[np.ndarray]:
         """Each family's weights."""
         return np.split(weights, self._starts)

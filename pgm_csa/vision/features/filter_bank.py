@@ -12,6 +12,7 @@ from pgm_csa.vision.partition import Partition
 from pgm_csa.vision.photo import Photo
 
 MAX_CLUSTERS = 3
+FLOOR = 0.3  # in units of L, about one grey level
 
 
 class FilterBank(Features):
@@ -21,8 +22,8 @@ class FilterBank(Features):
         multiscale: all 17 responses, or 6 at sigma 2.
         aggregation: a region's "mean", or the mean of its "dominant" k-means cluster, with k
             chosen by minimum description length.
-        magnitudes: take the absolute value of the derivative filters, whose signed responses
-            cancel in a mean.
+        magnitudes: take log(|response| + floor) of the derivative filters. Signed responses
+            cancel in a mean, and plain magnitudes have tails too heavy to square.
         max_pixels: a larger image is shrunk to this size first.
     """
 
@@ -48,14 +49,18 @@ class FilterBank(Features):
 
     def _responses(self, lab: np.ndarray) -> Iterator[np.ndarray]:
         lightness = np.ascontiguousarray(lab[..., 0])
-        rectify = np.abs if self.magnitudes else np.asarray
+
+        def rectify(response: np.ndarray, gain: int) -> np.ndarray:
+            return np.log(gain * np.abs(response) + FLOOR) if self.magnitudes else response
+
         for sigma in (1, 2, 4) if self.multiscale else (2,):
             yield _gaussian(lab, sigma, 0, 0)
         for sigma in (1, 2, 4, 8) if self.multiscale else (2,):
-            yield rectify(_gaussian(lightness, sigma, 2, 0) + _gaussian(lightness, sigma, 0, 2))
+            laplacian = _gaussian(lightness, sigma, 2, 0) + _gaussian(lightness, sigma, 0, 2)
+            yield rectify(laplacian, sigma**2)
         for sigma in (2, 4) if self.multiscale else (2,):
-            yield rectify(_gaussian(lightness, sigma, 1, 0))
-            yield rectify(_gaussian(lightness, sigma, 0, 1))
+            yield rectify(_gaussian(lightness, sigma, 1, 0), sigma)
+            yield rectify(_gaussian(lightness, sigma, 0, 1), sigma)
 
 
 def _gaussian(values: np.ndarray, sigma: int, x_order: int, y_order: int) -> np.ndarray:
