@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ignore",
         action="append",
         metavar="VALUE",
-        help="a number, a colour (red,green,blue) or a class's name that means unlabelled, or "
-        "'none'; may be repeated (default: 255, unless the masks are binary)",
+        help="a number, a colour (red,green,blue) or a class's name that means unlabelled; may be "
+        "repeated. So does 255, unless the masks are binary or you pass 'none'",
     )
     parser.add_argument(
         "--cache", type=Path, metavar="FOLDER", help="keep regions and features for the next run"

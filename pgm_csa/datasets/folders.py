@@ -56,7 +56,8 @@ def load_folders(
     Args:
         images, masks: folders, which may be the same one.
         classes: a class list or colour legend.
-        ignore: the values, colours or class names that mean unlabelled; [] for none at all.
+        ignore: further values, colours or class names that mean unlabelled. "none" makes 255 a
+            class like any other.
     """
     entries = [] if classes is None else read_class_list(classes)
     pairs = pair_files(images, masks)

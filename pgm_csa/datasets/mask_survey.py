@@ -28,8 +28,8 @@ Ignore = Iterable[int | str | Color] | None
 def settle_form(
     marks: Sequence[Marks], classes: Sequence[ClassEntry] = (), ignore: Ignore = None
 ) -> MaskForm:
-    """`ignore` lists the values, colours or class names that mean unlabelled. None leaves that to
-    convention; a class that the list calls void is unlabelled either way."""
+    """`ignore` adds values, colours or class names to those that convention takes as unlabelled.
+    "none" or an empty list turns convention off. A class listed as void is unlabelled anyway."""
     kind, marks = _common_kind(marks)
     plain = MaskForm(kind)
     pixels: Counter[int] = Counter()
@@ -43,14 +43,20 @@ def settle_form(
             )
     shown = {v: c for mask in marks for v, c in zip(mask.values, mask.colors, strict=True)}
 
-    named, numbered = _read_ignore(ignore or (), kind, shown, classes)
-    by_convention = set() if ignore is not None else _void_by_convention(kind, pixels, marks)
+    items = [] if ignore is None else list(ignore)
+    conventional = ignore is None or bool(items and "none" not in map(str.lower, map(str, items)))
+    named, numbered = _read_ignore(items, kind, shown, classes)
+    by_convention = set()
+    if conventional and (kind == "color" or max(pixels, default=0) not in numbered):
+        by_convention = _void_by_convention(kind, pixels, marks)
     entries = _match(classes, kind, shown, pixels.keys() - numbered - by_convention)
     void = numbered | (by_convention - entries.keys())
     void |= {value for value, entry in entries.items() if entry.is_void or entry.name in named}
     if classes:
         void |= _strays(pixels.keys() - entries.keys() - void, pixels, marks, plain)
-    elif ignore is None and TRANSPARENT in pixels and kind == "color" and len(pixels) > 2:
+    elif (
+        conventional and kind == "color" and TRANSPARENT in pixels.keys() - void and len(pixels) > 2
+    ):
         raise ValueError(
             f"{_holder(TRANSPARENT, marks)}: transparent pixels may be a class or unlabelled; "
             'set ignore to "transparent" or to "none"'

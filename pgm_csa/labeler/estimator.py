@@ -1,7 +1,6 @@
 """The image labelling estimator."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
@@ -108,11 +107,7 @@ class ImageLabeler(BaseEstimator):
         summaries = training.summarise(front_end, sources, self.n_jobs, mask_form, self.node_model)
         checks = training.summarise(front_end, checking, self.n_jobs, mask_form)
         classes = training.find_classes(summaries)
-        class_names = mask_form.names or None if class_names is None else class_names
-        names = None if class_names is None else training.name_classes(classes, class_names)
-        if names:
-            by_label = dict(zip(classes.tolist(), names, strict=True))
-            mask_form = replace(mask_form, names=mask_form.names | by_label)
+        names, mask_form = training.name_classes(classes, class_names, mask_form)
 
         node_model, examples = training.fit_nodes(
             self.node_model, summaries, classes, rng, self.n_jobs

@@ -1,6 +1,7 @@
 """The steps of fitting, from images to the examples that a CRF learns from."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -156,8 +157,14 @@ def find_classes(summaries: Sequence[Summary]) -> np.ndarray:
     return classes
 
 
-def name_classes(classes: np.ndarray, names: Mapping[int, str] | Sequence[str]) -> list[str]:
-    """A name for each class, from names by label; a label with none is named by its number."""
+def name_classes(
+    classes: np.ndarray, names: Mapping[int, str] | Sequence[str] | None, form: MaskForm
+) -> tuple[list[str] | None, MaskForm]:
+    """A name for each class, from `names` or else the class list, and the form that holds them.
+    A label with no name is named by its number."""
+    if names is None and not form.names:
+        return None, form
+    names = form.names if names is None else names
     by_label = names if isinstance(names, Mapping) else dict(enumerate(names))
     if not isinstance(names, Mapping) and len(names) == len(classes):
         by_label = dict(zip(classes.tolist(), names, strict=True))
@@ -165,4 +172,6 @@ def name_classes(classes: np.ndarray, names: Mapping[int, str] | Sequence[str]) 
     for name in result:
         if result.count(name) > 1:
             raise ValueError(f"two classes are named {name!r}")
-    return result
+    return result, replace(
+        form, names=form.names | dict(zip(classes.tolist(), result, strict=True))
+    )

@@ -147,6 +147,18 @@ def test_a_mask_of_0_and_255_in_a_voc_dataset_is_not_binary(load):
     assert np.unique(load(masks, ignore=[]).masks[0]).tolist() == [0, 255]
 
 
+def test_ignore_adds_to_the_convention_unless_it_says_none(load):
+    assert list(load(WITH_HOLES, "grey", ignore=0).pixels) == [-1, *range(1, 8)]
+    assert list(load(WITH_HOLES, "grey", ignore=["0", "None"]).pixels) == [-1, *range(1, 8), 255]
+    apart = [mask * np.uint8([1, 255][number % 2]) for number, mask in enumerate(BINARY)]
+    assert list(load(apart, ignore=255).pixels) == [-1, 0, 1]
+    layers = [np.dstack([COLORS[mask], np.uint8(mask >= 0)]) for mask in WITH_HOLES]
+    assert list(load(layers, ignore="transparent").pixels) == [-1, *range(8)]
+    kept = load(layers, ignore="none")
+    assert list(kept.pixels) == list(range(9))
+    assert np.array_equal(kept.form.read(kept.form.picture(kept.masks[0])), kept.masks[0])
+
+
 def test_255_is_unlabelled_beside_very_many_classes(load):
     many = np.append(np.arange(191), 255).astype(np.uint8).reshape(12, 16).repeat(4, 0).repeat(4, 1)
     assert list(load([many] * 8).pixels) == [-1, *range(191)]
