@@ -28,6 +28,7 @@ class ClusterPlan:
     One of the `as_...` methods completes it. `joint` asks for that table in place of marginals.
     """
 
+    @collector_paused()
     def __init__(
         self, question: Question, order: np.ndarray, sweeps: Sweeps, joint: tuple[int, ...] = ()
     ) -> None:
