@@ -43,10 +43,10 @@ ENGINES = [LoopyBeliefPropagation, MeanField, JoinGraphPropagation]
 STOPPING = {"max_sweeps": Sweeps.max_sweeps, "tol": Sweeps.tol}
 
 
-def timed(call, budget=0.3):
-    """The shortest time in ms over `budget` seconds of calls, and the last result."""
+def timed(call, budget=0.3, repeats=1):
+    """The shortest time in ms over `budget` seconds or `repeats` calls, and the last result."""
     times = []
-    while sum(times) < budget:
+    while sum(times) < budget or len(times) < repeats:
         result = None  # freed off the clock
         start = time.perf_counter()
         result = call()
@@ -229,17 +229,18 @@ def peak_bytes(call):
     return peak
 
 
-def growth(folder):
+def growth(folder, shapes=("chain", "star", "grid")):
     """Time, then peak memory, at 100,000 variables as a multiple of that at 10,000."""
     show("model", "write_uai", "read_uai", *(engine.__name__ for engine in ENGINES))
     path = folder / "model.uai"
-    for shape in ["chain", "star", "grid"]:
+    for shape in shapes:
         costs = []
         for n in 10_000, 100_000:
             _, model = random_model(shape, n, 2)
             calls = [partial(write_uai, model, path), partial(read_uai, path)]
-            calls += [partial(all_marginals, engine, model) for engine in ENGINES]
-            costs.append([(timed(call, 1)[0], peak_bytes(call)) for call in calls])
+            engines = ENGINES[:2] if shape == "grid" else ENGINES  # budgets cap a join graph's cost
+            calls += [partial(all_marginals, engine, model) for engine in engines]
+            costs.append([(timed(call, 0, 3)[0], peak_bytes(call)) for call in calls])
         show(shape, *("{:.1f}, {:.1f}".format(*pair) for pair in np.divide(costs[1], costs[0])))
 
 
