@@ -6,6 +6,7 @@ from pgm_csa.datasets.generated import make_scenes
 from pgm_csa.datasets.he2004 import load_corel, load_sowerby
 from pgm_csa.datasets.mask_form import MaskForm
 from pgm_csa.datasets.msrc import MSRC_TERMS, download_msrc, load_msrc
+from pgm_csa.datasets.strokes import make_strokes
 
 __all__ = [
     "MSRC_TERMS",
@@ -19,4 +20,5 @@ __all__ = [
     "load_msrc",
     "load_sowerby",
     "make_scenes",
+    "make_strokes",
 ]

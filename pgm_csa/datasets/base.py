@@ -28,6 +28,11 @@ class LabelledImages:
             [self.names[i] for i in chosen],
         )
 
+    def made_up_of(self, labels: Iterable[int]) -> "LabelledImages":
+        """The images that hold no other label."""
+        allowed = [-1, *labels]
+        return self.select(i for i, mask in enumerate(self.masks) if np.isin(mask, allowed).all())
+
     def split(self, train_share: float, seed: int) -> tuple["LabelledImages", "LabelledImages"]:
         """Two random parts."""
         order = np.random.default_rng(seed).permutation(len(self))

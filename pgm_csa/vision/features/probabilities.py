@@ -30,7 +30,7 @@ class Probabilities(Features):
     def _describe(self, photo: Photo, partition: Partition) -> np.ndarray:
         own = partition.mean(photo.given_probabilities())
         places = partition.centroids / photo.size**0.5
-        colors = partition.mean(photo.scaled_to(COLOR_PIXELS).lab)
+        colors = partition.mean(photo.at_most(COLOR_PIXELS).lab)
         voters = np.argsort(-partition.sizes, kind="stable")[:MAX_VOTERS]
         rows = np.empty((len(own), 1 + len(self.kernels), own.shape[1]), np.float32)
         rows[:, 0] = own

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from pgm_csa import ImageLabeler, datasets, metrics, presets
+from pgm_csa.vision import Felzenszwalb, FisherVectors
+
+DATA = datasets.make_scenes(8, 0, 4)
+IMAGE, MASK = DATA.test.images[0], DATA.test.masks[0]
+
+
+def coarse(masks, seed=0):
+    """The truth at a stride of 8, with a fifth of the cells wrong."""
+    rng, cells = np.random.default_rng(seed), np.array(masks)[:, 4::8, 4::8]
+    cells = np.where(rng.random(cells.shape) < 0.2, rng.integers(8, size=cells.shape), cells)
+    return list(0.6 * np.eye(8)[cells] + 0.05)
+
+
+def accuracy(labels):
+    return metrics.confusion(DATA.test.masks, labels).pixel_accuracy
+
+
+def test_the_refiner_gains_without_masks_and_more_with_them():
+    given, refiner = coarse(DATA.test.masks), presets.refiner()
+    before = accuracy([each.argmax(axis=2).repeat(8, 0).repeat(8, 1) for each in given])
+    unfitted = accuracy(refiner.predict(DATA.test.images, probabilities=given))
+    refiner.fit(DATA.train.images, DATA.train.masks, probabilities=coarse(DATA.train.masks, 1))
+    assert (
+        before + 0.1 < unfitted < accuracy(refiner.predict(DATA.test.images, probabilities=given))
+    )
+
+
+def test_the_refiner_keeps_a_perfect_input():
+    labels = presets.refiner().predict(IMAGE, probabilities=np.eye(8)[MASK])
+    assert np.mean(labels == MASK) > 0.995
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (np.zeros((96, 128, 8)), "sum to 1"),
+        (np.full((8, 96, 128), 1 / 8), "must have shape"),
+        (np.full((96, 128, 2), np.nan), "sum to 1"),
+    ],
+)
+def test_bad_probabilities_are_named(given, message):
+    with pytest.raises(ValueError, match=message):
+        presets.refiner().predict(IMAGE, probabilities=given)
+
+
+def test_the_refiner_asks_for_probabilities():
+    with pytest.raises(ValueError, match="probabilities="):
+        presets.refiner().fit(IMAGE, MASK)
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 1])
+def test_simulated_strokes_are_true_and_cover_every_class(share):
+    mask = np.where(np.arange(32) < 4, -1, MASK[::4, ::4])
+    strokes = datasets.make_strokes(mask, share)
+    assert_array_equal(strokes[strokes >= 0], mask[strokes >= 0])
+    assert set(strokes.flat) == set(mask.flat)
+    assert share <= np.sum(strokes >= 0) / np.sum(mask >= 0) < share + 0.03
+
+
+def test_strokes_on_one_image_label_it_and_a_new_one_reuses_the_work(monkeypatch):
+    strokes = datasets.make_strokes(MASK, 0.03)
+    model = ImageLabeler().fit(IMAGE, strokes)
+    scene = model.prepare(IMAGE)
+    monkeypatch.delattr(Felzenszwalb, "segment")
+    monkeypatch.delattr(FisherVectors, "describe")
+    labels = model.predict(scene, known=strokes)
+    assert np.mean(labels == MASK) > 0.93
+    assert_array_equal(labels[strokes >= 0], strokes[strokes >= 0])
+    with pytest.raises(ValueError, match="not one of the model's classes"):
+        model.predict(scene, known=np.full_like(strokes, 99))
+
+
+def test_strokes_on_many_images_train_a_model():
+    strokes = [datasets.make_strokes(mask, 0.03) for mask in DATA.train.masks]
+    model = ImageLabeler().set_params(features__words=4).fit(DATA.train.images, strokes)
+    assert model.score(DATA.test.images, DATA.test.masks) > 0.85
