@@ -8,11 +8,9 @@ read real data from $PGM_CSA_DATA.
 
 import argparse
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -21,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import pyagrum
+from measuring import data_path, ms, show, timed
 from pgmpy import config
 from pgmpy.readwrite import BIFReader, UAIReader
 
@@ -41,30 +40,6 @@ from pgm_csa.vision import Felzenszwalb
 
 ENGINES = [LoopyBeliefPropagation, MeanField, JoinGraphPropagation]
 STOPPING = {"max_sweeps": Sweeps.max_sweeps, "tol": Sweeps.tol}
-
-
-def timed(call, budget=0.3, repeats=1):
-    """The shortest time in ms over `budget` seconds or `repeats` calls, and the last result."""
-    times = []
-    while sum(times) < budget or len(times) < repeats:
-        result = None  # freed off the clock
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return 1000 * min(times), result
-
-
-def ms(function, *arguments, **options):
-    return timed(partial(function, *arguments, **options))[0]
-
-
-def show(*cells):
-    texts = (f"{c:,.{2 * (c < 100)}f}" if isinstance(c, float) else str(c) for c in cells)
-    print("|", " | ".join(texts), "|", flush=True)
-
-
-def data_path(*parts):
-    return Path(os.environ["PGM_CSA_DATA"], *parts)
 
 
 def unpacked_network(name, folder):

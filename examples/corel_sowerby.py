@@ -22,11 +22,13 @@ PUBLISHED = {
 def study(name, folder, splits, output):
     table = {}
     for title, choices in MODELS.items():
-        rows, truths, predictions = [], [], []
+        model, rows, truths, predictions = presets.batra2008(**choices), [], [], []
+        images = LOADERS[name](folder).all
+        scenes = dict(zip(images.names, model.prepare(images.images), strict=True))
         for seed in range(splits):
             data = LOADERS[name](folder, seed)
-            model = presets.batra2008(**choices).fit(data.train.images, data.train.masks)
-            labels = model.predict(data.test.images)
+            model.fit([scenes[each] for each in data.train.names], data.train.masks)
+            labels = model.predict([scenes[each] for each in data.test.names])
             rows.append(class_row(metrics.confusion(data.test.masks, labels), data.classes))
             truths += data.test.masks
             predictions += labels

@@ -6,5 +6,6 @@ def sweep(
     tables: np.ndarray,
     inbox: np.ndarray,
     inbox_start: np.ndarray,
+    potts: bool,
     marginals: np.ndarray,
 ) -> float: ...

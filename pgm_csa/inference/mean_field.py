@@ -33,14 +33,23 @@ def mean_field(
     check_stopping(max_sweeps, tol)
     check_values(model)
     # Copies, so that results read later do not change with the caller's arrays.
-    model = PairwiseModel(model.unary.copy(), model.edges, np.maximum(model.tables, LOG_OF_ZERO))
-    graph = (model.edges.ravel(), model.tables, *model.inboxes())
+    both_ways = np.stack([model.tables.transpose(0, 2, 1), model.tables], axis=1)
+    both_ways = np.ascontiguousarray(np.maximum(both_ways, LOG_OF_ZERO, out=both_ways))
+    model = PairwiseModel(model.unary.copy(), model.edges, both_ways[:, 1])
+    graph = (model.edges.ravel(), both_ways, *model.inboxes(), _is_soft_potts(model.tables))
     marginals = softmax(model.unary, axis=1)
     sweeps, residual = 0, np.inf
     while sweeps < max_sweeps and not residual < tol:
         residual = _mean_field.sweep(model.unary, *graph, marginals)
         sweeps += 1
     return _FactorisedBeliefs(model, marginals, sweeps, residual, tol)
+
+
+def _is_soft_potts(tables: np.ndarray) -> bool:
+    k = tables.shape[1]
+    if len(tables) != 1 or k == 1 or tables.min() <= LOG_OF_ZERO:
+        return False
+    return np.array_equal(tables[0], np.where(np.eye(k), *tables[0, 0, :2]))
 
 
 class _FactorisedBeliefs(Beliefs):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pairwise_reference import enumerate_model, random_model
+from scipy.special import softmax
 
 from pgm_csa import mean_field
 
@@ -40,3 +41,14 @@ def test_hard_zeros_are_respected():
 def test_nan_is_named():
     with pytest.raises(ValueError, match="NaN"):
         mean_field([[0, np.nan]], [], np.eye(2))
+
+
+@given(rngs, st.integers(1, 9), st.sampled_from(["dense", "shared", "potts"]))
+def test_a_sweep_is_the_plain_update(rng, k, form):
+    unary, edges, pairwise = random_model(rng, 6, k, 10, form)
+    expected, tables = softmax(unary, axis=1), np.broadcast_to(pairwise, (10, k, k))
+    for node in range(6):
+        fields = [t @ expected[j] for t, (i, j) in zip(tables, edges, strict=True) if i == node]
+        fields += [expected[i] @ t for t, (i, j) in zip(tables, edges, strict=True) if j == node]
+        expected[node] = softmax(unary[node] + sum(fields))
+    assert_allclose(mean_field(unary, edges, pairwise, max_sweeps=1).nodes, expected)
