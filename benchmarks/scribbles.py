@@ -4,13 +4,12 @@ Every method sees one image and its strokes, and is scored on the labelled pixel
 """
 
 import argparse
-import os
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import data_path
 from skimage import feature, future, segmentation
 from sklearn.ensemble import RandomForestClassifier
 
@@ -50,10 +49,9 @@ def accuracy(labels, truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default=Path(os.environ.get("PGM_CSA_DATA", "."), "msrc"))
     parser.add_argument("--images", type=int, default=24)
     arguments = parser.parse_args()
-    data = datasets.load_msrc(arguments.data)
+    data = datasets.load_msrc(data_path("msrc"))
 
     tuning = list(cases(data.validation, 12, 0.01))
     beta = max(BETAS, key=lambda b: sum(accuracy(random_walker(i, s, b), t) for i, s, t in tuning))

@@ -35,7 +35,7 @@ from pgm_csa.vision import (
 from pgm_csa.vision.features.dinov2 import SMALL_MODEL, SMALL_REVISION
 
 # (scale, sigma, min_size); the first is the paper's.
-SEGMENTATIONS = [(150, 1, 400), (75, 0.8, 200), (300, 1, 800), (50, 0.6, 100), (200, 0.5, 300)]
+SEGMENTATIONS = [(150, 1, 400), (75, 0.8, 200), (200, 0.5, 300), (100, 0.5, 400), (200, 1.5, 300)]
 
 
 def batra2008(
@@ -67,6 +67,8 @@ def batra2008(
             ),
         ),
     )
+    if segmentations > 1:  # more views of the same images: more to learn, and to learn by heart
+        model.set_params(node_model__noise=0.8, crf__optimizer__min_updates=2000 * segmentations)
     if literal:
         model.set_params(
             features=ColorTexture(log_responses=False, strongest_filter=False),

@@ -1,0 +1,92 @@
+"""`presets.refiner()` beside a DenseCRF, on a coarse model's MSRC probabilities, in one run.
+
+The coarse model learns from Train. Both refiners learn or are tuned on Validation, and are scored
+and timed on Test, one image at a time. Needs `pip install pydensecrf2`.
+"""
+
+import argparse
+import time
+from functools import partial
+
+import numpy as np
+from measuring import data_path, show
+from pydensecrf import densecrf
+
+from pgm_csa import ImageLabeler, datasets, metrics, presets
+from pgm_csa.vision import Blocks
+from pgm_csa.vision.photo import resize
+
+STRIDE = 16
+COARSE_MODELS = {
+    "weak": presets.batra2008("none", regions=Blocks(STRIDE)),
+    "strong": ImageLabeler(Blocks(STRIDE)).set_params(
+        crf__pairwise="none", crf__objective__floor=0
+    ),
+}
+# The first of each is where the search starts.
+DENSE_SETTINGS = {"weight": [5, 2, 10, 20], "pixels": [40, 15, 80], "color": [10, 5, 20]}
+
+
+def dense_crf(image, probabilities, weight, pixels, color):
+    height, width, classes = probabilities.shape
+    crf = densecrf.DenseCRF2D(width, height, classes)
+    crf.setUnaryEnergy(np.ascontiguousarray(-np.log(probabilities + 1e-4).reshape(-1, classes).T))
+    crf.addPairwiseGaussian(sxy=3, compat=3)
+    crf.addPairwiseBilateral(sxy=pixels, srgb=color, rgbim=image.copy(), compat=weight)
+    return np.argmax(crf.inference(5), axis=0).reshape(height, width)
+
+
+def evaluate(refine, part, cells):
+    """Pixel accuracy, class average and ms an image, on bilinearly enlarged probabilities."""
+    labels, seconds = [], 0
+    for image, coarse in zip(part.images, cells, strict=True):
+        probabilities, start = resize(coarse, image.shape[:2]), time.perf_counter()
+        labels.append(refine(image, probabilities=probabilities))
+        seconds += time.perf_counter() - start
+    confusion = metrics.confusion(part.masks, labels)
+    return 100 * confusion.pixel_accuracy, 100 * confusion.class_average, 1000 * seconds / len(part)
+
+
+def tuned_dense_crf(part, cells):
+    """One round of coordinate search."""
+    best, scores = {name: values[0] for name, values in DENSE_SETTINGS.items()}, {}
+
+    def score(settings):
+        if str(settings) not in scores:
+            scores[str(settings)] = evaluate(partial(dense_crf, **settings), part, cells)[0]
+        return scores[str(settings)]
+
+    for name, values in DENSE_SETTINGS.items():
+        best = max((best | {name: value} for value in values), key=score)
+    return partial(dense_crf, **best)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("coarse", choices=COARSE_MODELS)
+    data = datasets.load_msrc(data_path("msrc"))
+    coarse = COARSE_MODELS[parser.parse_args().coarse].fit(data.train.images, data.train.masks)
+    held_out, test = (
+        [
+            resize(coarse.predict_proba(image), tuple(round(s / STRIDE) for s in image.shape[:2]))
+            for image in part.images
+        ]
+        for part in (data.validation, data.test)
+    )
+    dense = tuned_dense_crf(data.validation, held_out)
+    fitted = presets.refiner().fit(
+        data.validation.images, data.validation.masks, probabilities=held_out
+    )
+    methods = {
+        "as given": lambda _, probabilities: probabilities.argmax(axis=2),
+        f"DenseCRF {dense.keywords}": dense,
+        "refiner, unfitted": presets.refiner().predict,
+        "refiner, fitted": fitted.predict,
+    }
+    show("method", "pixels", "class average", "ms an image")
+    for name, refine in methods.items():
+        show(name, *evaluate(refine, data.test, test))
+
+
+if __name__ == "__main__":
+    main()
