@@ -5,6 +5,7 @@ from typing import Any
 
 from pgm_csa.crf import (
     LBFGS,
+    SGD,
     SMD,
     Adam,
     BPSolver,
@@ -63,12 +64,13 @@ def batra2008(
         GraphCRF(
             Linear(Projection(standardize=False)),
             PairAffinities(
-                specific, Projection(24, constant=0.55, standardize=False), l2=1.0, rate=0.07
+                specific, Projection(24, constant=0.55, standardize=False), l2=1.0, rate=0.15
             ),
+            optimizer=SGD(min_updates=8000),
         ),
     )
-    if segmentations > 1:  # more views of the same images: more to learn, and to learn by heart
-        model.set_params(node_model__noise=0.8, crf__optimizer__min_updates=2000 * segmentations)
+    if segmentations > 1:  # more views of the same images make them easier to learn by heart
+        model.set_params(node_model__noise=0.8)
     if literal:
         model.set_params(
             features=ColorTexture(log_responses=False, strongest_filter=False),
@@ -110,9 +112,9 @@ def parikh_batra(
     _check_choice("multiclass", multiclass, ["one-vs-rest", "joint"])
     _check_choice("voting", voting, ["strength", "confidence"])
     crf = GraphCRF(
-        Linear(Projection(), l2=0.1),
-        Interaction(Projection(6, constant=2.0), rate=0.02),
-        optimizer=SMD(passes=10),
+        Linear(Projection(), l2=0.3),
+        Interaction(Projection(3, constant=2.0), rate=0.02),
+        optimizer=SMD(meta_rate=0.01, passes=8, batch_size=1),
         inference=BPSolver() if inference == "loopy-bp" else MeanFieldSolver(),
         validation_fraction=0,
     )

@@ -41,7 +41,7 @@ class VisualWords(NodeModel):
         max_words: int = 60,
         discriminant: bool = True,
         temperature: float = 4.0,
-        noise: float = 0.5,
+        noise: float = 0.6,
     ) -> None:
         self.min_words = min_words
         self.max_words = max_words

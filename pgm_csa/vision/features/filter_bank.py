@@ -12,7 +12,7 @@ from pgm_csa.vision.partition import Partition
 from pgm_csa.vision.photo import Photo
 
 MAX_CLUSTERS = 3
-FLOOR = 0.3  # in units of L, about one grey level
+FLOOR = 0.1  # in units of L: a quarter of a grey level
 
 
 class FilterBank(Features):

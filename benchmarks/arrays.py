@@ -1,6 +1,6 @@
 """`loopy_bp` and `mean_field` on arrays, beside a NumPy BP and PGMax, in one run.
 
-    python benchmarks/kernels.py --peers FOLDER [workloads | shapes | threads | growth | limits]
+    python benchmarks/arrays.py --peers FOLDER [workloads | shapes | threads | growth | limits]
 
 FOLDER holds the baseline, `numpy_bp.py`, and its four models, `workloads.py`. Every run is 20
 sweeps through the public call, and times are in ms. PGMax joins in if it can be imported.
