@@ -20,23 +20,22 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 
 # The next two build a copy of the project, so that the usual kernels stay in place.
-test-checked: export PGM_CSA_BOUNDSCHECK = 1
 test-checked: $(VENV)/installed
-	$(call build_copy,checked)
+	$(call build_copy,checked,)
 	cd build/checked && $(abspath $(BIN))/python -m pytest $(ARGS)
 
-test-sanitized: export PGM_CSA_BOUNDSCHECK = 1
-test-sanitized: export CFLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 test-sanitized: $(VENV)/installed
-	$(call build_copy,sanitized)
+	$(call build_copy,sanitized,CFLAGS="$(SANITIZERS)")
 	cd build/sanitized && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 		$(abspath $(BIN))/python -m pytest $(ARGS)
 
 define build_copy
 	rm -rf build/$(1) && mkdir -p build/$(1)
-	cp -R README.md LICENSE pyproject.toml setup.py docs examples pgm_csa tests build/$(1)
-	cd build/$(1) && rm -f pgm_csa/*.so && $(abspath $(BIN))/python setup.py --quiet build_ext --inplace
+	cp -R *.md LICENSE pyproject.toml setup.py benchmarks docs examples pgm_csa tests build/$(1)
+	cd build/$(1) && rm -f pgm_csa/*.so && PGM_CSA_BOUNDSCHECK=1 $(2) \
+		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace
 endef
 
 $(VENV)/installed: pyproject.toml $(KERNELS)

@@ -1,7 +1,7 @@
 """`presets.refiner()` beside a DenseCRF, on a coarse model's MSRC probabilities, in one run.
 
 The coarse model learns from Train. Both refiners learn or are tuned on Validation, and are scored
-and timed on Test, one image at a time. Needs `pip install pydensecrf2`.
+and timed on Test, one image at a time. Needs the extra `bench`.
 """
 
 import argparse

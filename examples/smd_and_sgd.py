@@ -27,6 +27,7 @@ def recording(optimizer_class, losses):
 def main():
     parser = options(__doc__)
     parser.add_argument("--passes", type=int, default=30)
+    parser.add_argument("--meta-rate", type=float, default=3.0, help="SMD's")
     arguments = parser.parse_args()
     data = msrc_or_scenes(arguments.data)
     train = data.train.select(range(len(data.train))[:: max(1, len(data.train) // 50)])
@@ -36,11 +37,11 @@ def main():
     scenes = model.prepare(train.images)
 
     curves = {}
-    for kind in (SGD, SMD):
+    for kind, settings in ((SGD, {}), (SMD, {"meta_rate": arguments.meta_rate})):
         for rate in RATES:
             losses = curves[f"{kind.__name__}, rate {rate}"] = []
             optimizer = recording(kind, losses)(
-                rate, passes=arguments.passes, min_updates=0, batch_size=3
+                rate, passes=arguments.passes, min_updates=0, batch_size=3, **settings
             )
             model.set_params(crf__optimizer=optimizer).fit(scenes, masks)
     curves = pd.DataFrame(curves, index=range(1, 1 + arguments.passes))

@@ -11,13 +11,17 @@ from skimage.segmentation import mark_boundaries
 from pgm_csa import plots, presets
 
 
-def meetings(graphs):
-    """{(word, word): {image: (region, region)}} for neighbours with different labels."""
+def meetings(graphs, popularity):
+    """{(word, word): {image: (region, region)}} for neighbours with different labels and words.
+
+    A region's word is the nearest one, whose posterior most exceeds its popularity.
+    """
     found = defaultdict(dict)
     for image, graph in enumerate(graphs):
-        words = {node: int(p.argmax()) for node, p in graph.nodes(data="word_posterior")}
+        posteriors = graph.nodes(data="word_posterior")
+        words = {node: int(np.argmax(p / popularity)) for node, p in posteriors}
         for i, j in graph.edges:
-            if graph.nodes[i]["label"] != graph.nodes[j]["label"]:
+            if graph.nodes[i]["label"] != graph.nodes[j]["label"] and words[i] != words[j]:
                 found[words[i], words[j]][image] = i, j
                 found[words[j], words[i]][image] = j, i
     return found
@@ -31,12 +35,12 @@ def main():
     scenes = presets.batra2008().prepare(data.train.images)
     model = presets.batra2008().fit(scenes, data.train.masks, data.classes)
     graphs = [model.region_graph(scene) for scene in scenes]
-    found = meetings(graphs)
+    found = meetings(graphs, model.node_model_.popularity_)
     words = tuple(arguments.words or max(found, key=lambda pair: len(found[pair])))
 
     table = model.affinities(*words)
     print(f"The most favoured classes for words {words}:")
-    print(table.stack().nlargest(5).to_string(float_format="%.3f"))
+    print(table.stack().nlargest(5).to_string(float_format="%.1f"))
 
     figure, axes = plt.subplot_mosaic("TTTab;TTTcd;TTTef", figsize=(13, 7), layout="constrained")
     plots.affinities(table, axes.pop("T"))

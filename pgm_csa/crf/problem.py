@@ -11,6 +11,7 @@ from pgm_csa.crf.potentials import Potentials
 from pgm_csa.inference.pairwise_model import PairwiseModel
 
 CACHED_DESIGN_ENTRIES = 2**27  # past about this many, designs are recomputed for each use
+JOINED_TABLE_ENTRIES = 2**20
 
 
 def log_potentials(
@@ -51,7 +52,8 @@ class Problem:
     ) -> None:
         self.families, self._objective = families, objective
         groups = [examples[i : i + batch_size] for i in range(0, len(examples), batch_size)]
-        self._batches = [disjoint_union(group) for group in groups]
+        has_tables = any(family.on_edges for family in families)
+        self._batches = [_joined(group, has_tables) for group in groups]
         self._sizes = [len(group) for group in groups]
         self.shares = np.array(self._sizes) / len(examples)
         self.mean_nodes = sum(len(example.counts) for example in examples) / len(examples)
@@ -82,29 +84,39 @@ class Problem:
 
         With a `noise_seed`, examples that can be jittered are.
         """
-        graph, counts, _, jitter = self._batches[batch]
-        if jitter and noise_seed is not None:
-            graph = graph._replace(features=jitter(np.random.default_rng(noise_seed)))
-            designs = [family.design(graph) for family in self.families]
-        else:
-            designs = self._cached_designs(batch)
-        model = log_potentials(self.families, self.split(weights), graph, designs)
-        result = self._objective.evaluate(model, counts)
-
-        offset = weights - self.prior
-        gradient, size = self._l2 * offset, self._sizes[batch]
-        value = result.loss() / size + float(gradient @ offset) / 2 if loss else np.nan
-        on_nodes, on_edges = result.unary_gradient / size, result.table_gradient / size
-        for family, design, part in zip(self.families, designs, self.split(gradient), strict=True):
-            part += family.adjoint(on_edges if family.on_edges else on_nodes, design)
+        rng = None if noise_seed is None else np.random.default_rng(noise_seed)
+        offset, size = weights - self.prior, self._sizes[batch]
+        gradient = self._l2 * offset
+        value = float(gradient @ offset) / 2 if loss else np.nan
+        for piece in self._batches[batch]:
+            graph, counts, _, jitter = piece
+            if jitter and rng:
+                graph = graph._replace(features=jitter(rng))
+                designs = [family.design(graph) for family in self.families]
+            else:
+                designs = self._cached_designs(piece)
+            model = log_potentials(self.families, self.split(weights), graph, designs)
+            result = self._objective.evaluate(model, counts)
+            value += result.loss() / size if loss else 0
+            parts = zip(self.families, designs, self.split(gradient), strict=True)
+            for family, design, part in parts:
+                on_tables = result.table_gradient if family.on_edges else result.unary_gradient
+                part += family.adjoint(on_tables, design) / size
         return value, gradient
 
-    def _cached_designs(self, batch: int) -> list[Any]:
-        if batch in self._designs:
-            return self._designs[batch]
-        designs = [family.design(self._batches[batch].graph) for family in self.families]
+    def _cached_designs(self, piece: Example) -> list[Any]:
+        if id(piece) in self._designs:
+            return self._designs[id(piece)]
+        designs = [family.design(piece.graph) for family in self.families]
         for design in designs:
             self._room -= sum(map(np.size, design if isinstance(design, tuple) else [design]))
         if self._room > 0:
-            self._designs[batch] = designs
+            self._designs[id(piece)] = designs
         return designs
+
+
+def _joined(examples: Sequence[Example], has_tables: bool) -> list[Example]:
+    """As few unions as keep each one's tables small, whatever the number of classes."""
+    entries = [has_tables * len(e.graph.edges) * e.counts.shape[1] ** 2 for e in examples]
+    size = max(1, JOINED_TABLE_ENTRIES // max(1, *entries))
+    return [disjoint_union(examples[i : i + size]) for i in range(0, len(examples), size)]

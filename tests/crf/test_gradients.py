@@ -54,6 +54,22 @@ def test_batches_add_up_to_the_whole():
     assert_allclose(parts.shares @ gradients, whole.evaluate(weights, 0)[1], atol=1e-10)
 
 
+def test_a_batch_with_large_tables_is_solved_in_pieces(monkeypatch):
+    rng = np.random.default_rng(2)
+    examples = [random_example(rng) for _ in range(5)]
+    whole = problem_of(PAIRS[0], MarginalLoss(), examples)
+    weights = rng.normal(0, 0.1, len(whole.prior))
+    expected = whole.evaluate(weights, 0, loss=True)
+
+    monkeypatch.setattr("pgm_csa.crf.problem.JOINED_TABLE_ENTRIES", 2 * 5 * K * K)
+    objective, edges = MarginalLoss(), []
+    evaluate = objective.evaluate
+    objective.evaluate = lambda model, y: edges.append(len(model.edges)) or evaluate(model, y)
+    found = problem_of(PAIRS[0], objective, examples).evaluate(weights, 0, loss=True)
+    assert edges == [10, 10, 5]
+    assert_allclose(np.hstack(found), np.hstack(expected), atol=1e-10)
+
+
 @pytest.mark.parametrize("family", ON_EDGES, ids=repr)
 @given(seed=st.integers(0, 2**32))
 def test_reversing_an_edge_transposes_its_table(family, seed):
