@@ -27,7 +27,7 @@ def recording(optimizer_class, losses):
 def main():
     parser = options(__doc__)
     parser.add_argument("--passes", type=int, default=30)
-    parser.add_argument("--meta-rate", type=float, default=3.0, help="SMD's")
+    parser.add_argument("--meta-rate", type=float, default=SMD().meta_rate, help="SMD's")
     arguments = parser.parse_args()
     data = msrc_or_scenes(arguments.data)
     train = data.train.select(range(len(data.train))[:: max(1, len(data.train) // 50)])

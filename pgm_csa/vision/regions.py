@@ -103,12 +103,13 @@ class NormalizedCut(Regions):
         parts = Partition(Slic(self.n_segments, compactness=20).segment(photo))
         colours, edges = 255 * parts.mean(photo.three_bands), parts.boundaries.edges
         distances = np.square(colours[edges[:, 0]] - colours[edges[:, 1]]).sum(axis=1, dtype=float)
+        # Parts that are cut off or exactly alike give repeated eigenvalues, on which ARPACK fails.
+        weights = np.exp(-distances / self.sigma)
+        weights += np.random.default_rng(0).uniform(1e-4, 2e-4, len(weights))
         # Not rag_mean_color, which takes longer than all the rest.
         adjacency = graph.RAG()
         adjacency.add_nodes_from((part, {"labels": [part]}) for part in range(parts.count))
-        adjacency.add_weighted_edges_from(
-            zip(*edges.T.tolist(), np.exp(-distances / self.sigma), strict=True)
-        )
+        adjacency.add_weighted_edges_from(zip(*edges.T.tolist(), weights, strict=True))
         return graph.cut_normalized(parts.segments, adjacency, self.threshold, rng=0)
 
 

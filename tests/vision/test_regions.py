@@ -86,3 +86,15 @@ def test_a_thin_line_of_another_model_is_kept():
     labels = np.eye(40, dtype=int)
     photo = as_photo(np.zeros((40, 40)), np.eye(2)[labels])
     assert purity(WithinLabels().partition(photo), labels) == 1
+
+
+def test_normalised_cuts_of_parts_that_are_all_alike_or_all_apart():
+    squares = np.indices((12, 12)).sum(axis=0).repeat(8, 0).repeat(8, 1) % 2
+    for image in (np.zeros((96, 96)), squares.astype(float), np.ones((1, 1))):
+        partition = NormalizedCut(144).partition(as_photo(image))
+        assert purity(partition, image.astype(int)) > 0.9
+
+
+def test_normalised_cuts_of_a_photo_with_isolated_parts(data_folder):
+    image = datasets.load_msrc(data_folder / "msrc").train.images[1]
+    assert 5 < NormalizedCut().partition(as_photo(image)).count < 150
