@@ -57,6 +57,7 @@ cdef class Flooding:
         const real[:, ::1] given_unary  # (n, k), read in the first phase only
         const real[:, :, ::1] given_tables  # (m or 1, k, k), likewise
         real[:, ::1] unary_view, node_view
+        const Py_ssize_t[::1] block_order  # (blocks,)
         int* ends  # (2, padded_m)
         int* inbox_start  # (n + 1,), into inbox
         int* inbox  # rows of messages, grouped by the node that receives them
@@ -102,6 +103,7 @@ cdef class Flooding:
 
         self.unary_view = self.unary = np.empty((self.n, self.k), DTYPE)
         self.node_view = self.nodes = np.empty((self.n, self.k), DTYPE)
+        self.block_order = deal_blocks(np.asarray(edges)[::LANES, 0], self.team.parts)
         self.allocate_buffers()
         with nogil:
             self.index_edges(edges)
@@ -247,15 +249,16 @@ cdef class Flooding:
             start += LANES
 
     cdef void prepare_edges(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef Py_ssize_t block, side, entry, size = self.k * self.k
+        cdef Py_ssize_t turn, block, side, entry, size = self.k * self.k
         cdef int[LANES] rows
         cdef lanes* messages = <lanes*>self.messages
-        if not self.warm:
-            for side in range(2):
-                for entry in range(first * self.width, last * self.width):
-                    messages[side * self.blocks * self.width + entry] = splat(1)
-        if self.form == DENSE:
-            for block in range(first, last):
+        for turn in range(first, last):
+            block = self.block_order[turn]
+            if not self.warm:
+                for side in range(2):
+                    for entry in range(self.width):
+                        messages[(side * self.blocks + block) * self.width + entry] = splat(1)
+            if self.form == DENSE:
                 consecutive(block * LANES, self.m, rows)
                 self.prepare_tables(block, rows, size)
 
@@ -283,7 +286,7 @@ cdef class Flooding:
     cdef inline real update_edges(
         self, Py_ssize_t first, Py_ssize_t last, Py_ssize_t k, Py_ssize_t width, lanes* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t block, side, state, row
+        cdef Py_ssize_t turn, block, side, state, row
         cdef lanes* cavity = scratch  # (2, width) each
         cdef lanes* old = scratch + 2 * width
         cdef lanes* new = scratch + 4 * width
@@ -291,7 +294,8 @@ cdef class Flooding:
         cdef bint measure = self.wants_residual()
         cdef int[LANES] in_order
         consecutive(0, LANES, in_order)
-        for block in range(first, last):
+        for turn in range(first, last):
+            block = self.block_order[turn]
             for side in range(2):
                 row = side * self.padded_m + block * LANES
                 gather(self.beliefs, width, self.ends + row, width, cavity + side * width)
@@ -315,7 +319,7 @@ cdef class Flooding:
         return largest_lane(residual) if measure else INFINITY
 
     cdef real update_binary_edges(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
-        cdef Py_ssize_t block, lane, table_stride = 4 if self.form == DENSE else 0
+        cdef Py_ssize_t turn, block, lane, table_stride = 4 if self.form == DENSE else 0
         cdef lanes* to_first = <lanes*>self.messages
         cdef lanes* to_second = to_first + self.blocks
         cdef const real* beliefs = self.beliefs
@@ -325,7 +329,8 @@ cdef class Flooding:
         cdef lanes old_i, old_j, new_i, new_j, i = splat(0), j = splat(0), residual = splat(0)
         cdef real damping = self.damping
         cdef bint measure = self.wants_residual()
-        for block in range(first, last):
+        for turn in range(first, last):
+            block = self.block_order[turn]
             for lane in range(LANES):
                 (<real*>&i)[lane] = beliefs[firsts[block * LANES + lane]]
                 (<real*>&j)[lane] = beliefs[seconds[block * LANES + lane]]
@@ -509,6 +514,18 @@ cdef class Flooding:
                 tables[edge - first, entry] = source[entry * LANES]
         peaks = np.asarray(<real[:last]><real*>self.table_peaks)[first:, None]
         return (np.log(tables) + peaks).reshape(-1, self.k, self.k)
+
+
+cdef deal_blocks(nodes, int parts):
+    """Blocks, by a node of each. A part gets those near its own nodes, which keeps its data in one
+    core's cache, and takes them in the order of memory."""
+    cdef Py_ssize_t part, count = len(nodes)
+    if parts == 1:
+        return np.arange(count)
+    order = nodes.argsort(kind="stable")
+    for part in range(parts):
+        order[count * part // parts:count * (part + 1) // parts].sort(kind="stable")
+    return order
 
 
 cdef void* allocate(list owner, Py_ssize_t size) except NULL:

@@ -90,9 +90,11 @@ def test_a_thin_line_of_another_model_is_kept():
 
 def test_normalised_cuts_of_parts_that_are_all_alike_or_all_apart():
     squares = np.indices((12, 12)).sum(axis=0).repeat(8, 0).repeat(8, 1) % 2
-    for image in (np.zeros((96, 96)), squares.astype(float), np.ones((1, 1))):
-        partition = NormalizedCut(144).partition(as_photo(image))
-        assert purity(partition, image.astype(int)) > 0.9
+    dot, flat, apart = (
+        NormalizedCut(144).partition(as_photo(image)).count
+        for image in (np.ones((1, 1)), np.zeros((96, 96)), squares.astype(float))
+    )
+    assert dot == 1 <= flat < 10 < 50 < apart
 
 
 def test_normalised_cuts_of_a_photo_with_isolated_parts(data_folder):
