@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test,lint
 BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
 KERNELS := setup.py $(wildcard pgm_csa/*.pyx pgm_csa/*.pxd pgm_csa/*.pxi)
 
 .PHONY: demo test lint test-checked test-sanitized clean
@@ -39,7 +40,7 @@ define build_copy
 endef
 
 $(VENV)/installed: pyproject.toml $(KERNELS)
-	$(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@
 
