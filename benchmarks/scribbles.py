@@ -13,10 +13,10 @@ from measuring import data_path
 from skimage import feature, future, segmentation
 from sklearn.ensemble import RandomForestClassifier
 
-from pgm_csa import ImageLabeler, datasets
+from pgm_csa import ImageLabeler, datasets, presets
 
 SHARES = (0.002, 0.01, 0.05)
-BETAS = (30, 130, 500, 2000)
+BETAS = (130, 500, 2000, 8000)
 
 
 def random_walker(image, strokes, beta):
@@ -49,7 +49,7 @@ def accuracy(labels, truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=24)
+    parser.add_argument("--images", type=int, default=20)
     arguments = parser.parse_args()
     data = datasets.load_msrc(data_path("msrc"))
 
@@ -62,7 +62,7 @@ def main():
         rows = []
         for image, strokes, truth in cases(data.test, arguments.images, share):
             start = time.perf_counter()
-            model = ImageLabeler().fit(image, strokes)
+            model = presets.scribbles().fit(image, strokes)
             scene = model.prepare(image)
             ready = time.perf_counter()
             labels = model.predict(scene, known=strokes)
@@ -72,7 +72,10 @@ def main():
                     "share drawn, %": 100
                     * np.sum(strokes >= 0)
                     / np.sum(np.maximum(strokes, truth) >= 0),
-                    "ImageLabeler": accuracy(labels, truth),
+                    "presets.scribbles()": accuracy(labels, truth),
+                    "ImageLabeler()": accuracy(
+                        ImageLabeler().fit(image, strokes).predict(image, known=strokes), truth
+                    ),
                     "random_walker": accuracy(random_walker(image, strokes, beta), truth),
                     "trainable segmentation": accuracy(
                         trainable_segmentation(image, strokes), truth

@@ -5,7 +5,7 @@ import time
 import numpy as np
 from shared import gallery, msrc_or_scenes, options, save
 
-from pgm_csa import ImageLabeler, datasets, metrics
+from pgm_csa import datasets, metrics, presets
 
 
 def main():
@@ -18,7 +18,7 @@ def main():
     rows = {"strokes": [], "labels": [], "more strokes": [], "relabelled": []}
     for image, truth in zip(some.images, some.masks, strict=True):
         strokes = datasets.make_strokes(truth, arguments.share)
-        model = ImageLabeler().fit(image, strokes)
+        model = presets.scribbles().fit(image, strokes)
         scene = model.prepare(image)  # keeps the regions and features between strokes
         labels = model.predict(scene, known=strokes)
 

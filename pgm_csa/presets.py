@@ -20,7 +20,14 @@ from pgm_csa.crf import (
     Scores,
 )
 from pgm_csa.labeler import ImageLabeler, defaults
-from pgm_csa.nodes import GivenScores, KernelRidge, QuadraticFeatures, RawFeatures, VisualWords
+from pgm_csa.nodes import (
+    ClassifierScores,
+    GivenScores,
+    KernelRidge,
+    QuadraticFeatures,
+    RawFeatures,
+    VisualWords,
+)
 from pgm_csa.projection import Projection
 from pgm_csa.vision import (
     Blocks,
@@ -37,6 +44,7 @@ from pgm_csa.vision.features.dinov2 import SMALL_MODEL, SMALL_REVISION
 
 # (scale, sigma, min_size); the first is the paper's.
 SEGMENTATIONS = [(150, 1, 400), (75, 0.8, 200), (200, 0.5, 300), (100, 0.5, 400), (200, 1.5, 300)]
+FINE_REGIONS = (25, 0.8, 40, 34_000)  # the same and max_pixels; about 430 regions
 
 
 def batra2008(
@@ -150,7 +158,7 @@ def dinov2(
 def refiner(**overrides: Any) -> ImageLabeler:
     """Improves the `probabilities=` of another model. It works before `fit`, and better after."""
     return ImageLabeler(
-        WithinLabels(scale=25, sigma=0.8, min_size=40, max_pixels=34_000),
+        WithinLabels(*FINE_REGIONS),
         Probabilities(),
         GivenScores(),
         GraphCRF(
@@ -163,6 +171,19 @@ def refiner(**overrides: Any) -> ImageLabeler:
             Adam(rate=0.05, passes=3, min_updates=100, batch_size=4),
             validation_fraction=0,
         ),
+    ).set_params(**overrides)
+
+
+def scribbles(**overrides: Any) -> ImageLabeler:
+    """Labels an image from a few strokes on it. So few labels favour plain local features, and
+    are too few to learn the CRF from, whose weights stay at their priors."""
+    from sklearn.ensemble import ExtraTreesClassifier  # slow to import
+
+    return ImageLabeler(
+        Felzenszwalb(*FINE_REGIONS),
+        FilterBank(max_pixels=2**17),
+        ClassifierScores(ExtraTreesClassifier(50), folds=2),
+        GraphCRF(Scores(), ContrastAffinities(smoothing=3.0), optimizer=Adam(passes=0)),
     ).set_params(**overrides)
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from pgm_csa import ImageLabeler, datasets, metrics, presets
-from pgm_csa.vision import Felzenszwalb, FisherVectors
+from pgm_csa.vision import Felzenszwalb
 
 DATA = datasets.make_scenes(8, 0, 4)
 IMAGE, MASK = DATA.test.images[0], DATA.test.masks[0]
@@ -62,12 +62,13 @@ def test_simulated_strokes_are_true_and_cover_every_class(share):
     assert share <= np.sum(strokes >= 0) / np.sum(mask >= 0) < share + 0.03
 
 
-def test_strokes_on_one_image_label_it_and_a_new_one_reuses_the_work(monkeypatch):
+@pytest.mark.parametrize("make", [ImageLabeler, presets.scribbles])
+def test_strokes_on_one_image_label_it_and_a_new_one_reuses_the_work(make, monkeypatch):
     strokes = datasets.make_strokes(MASK, 0.03)
-    model = ImageLabeler().fit(IMAGE, strokes)
+    model = make().fit(IMAGE, strokes)
     scene = model.prepare(IMAGE)
     monkeypatch.delattr(Felzenszwalb, "segment")
-    monkeypatch.delattr(FisherVectors, "describe")
+    monkeypatch.delattr(type(model.features), "describe")
     labels = model.predict(scene, known=strokes)
     assert np.mean(labels == MASK) > 0.93
     assert_array_equal(labels[strokes >= 0], strokes[strokes >= 0])
