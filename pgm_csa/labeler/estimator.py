@@ -52,7 +52,7 @@ class ImageLabeler(BaseEstimator):
         crf: a `GraphCRF` or a `OneVsRest`. It takes this estimator's `n_jobs` and `random_state`.
         memory: a folder or `joblib.Memory` in which regions and features are cached.
 
-    A part left as None is the most accurate one that needs no download.
+    A part left as None is that of the default model, which needs no download.
 
     Attributes:
         classes_: the sorted labels; probability columns and pgmpy states follow them.
