@@ -228,10 +228,8 @@ class GraphCRF(BaseEstimator):
             elif len(scores) - passes >= self.patience:
                 break
         total = sum(example.counts.sum() for example in held_out)
-        self.weights_, self.history_ = (
-            kept,
-            np.array([each.sum() / total for each in scores], float),
-        )
+        self.weights_ = kept
+        self.history_ = np.array([each.sum() / total for each in scores], float)
         return passes
 
 

@@ -94,7 +94,7 @@ class KernelRidge(ScoreModel):
         self.landmarks_ = self._scaled(features)
 
     def _trial_error(self, kernel: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> float:
-        """A fold's left-out residuals are inv(A[fold, fold]) (A Y)[fold], for A = inv(K + l2 I)."""
+        """A fold's residuals are inv(A[fold, fold]) (A Y)[fold], for A = inv(K + I l2 / 4)."""
         inverse = np.linalg.inv(kernel + self.l2 / 4 * np.eye(len(kernel)))
         duals, parts = inverse @ targets, (folds == fold for fold in np.unique(folds))
         return sum(np.square(_solve(inverse[p][:, p], duals[p])).sum() for p in parts)

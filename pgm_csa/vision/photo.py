@@ -54,12 +54,16 @@ class Photo:
             raise ValueError("this model refines another's output: pass it as probabilities=")
         return self.probabilities
 
+    def shape_at(self, size: int) -> tuple[int, ...]:
+        """Rows and columns in the image's proportions, for about `size` cells."""
+        factor = (size / self.size) ** 0.5
+        return tuple(min(size, max(1, round(side * factor))) for side in self.shape)
+
     def scaled_to(self, size: int) -> "Photo":
         """The pixels alone, resampled to about `size` of them. Within 10% they stay as they are."""
         if 0.9 * size <= self.size <= 1.1 * size:
             return self
-        factor = (size / self.size) ** 0.5
-        height, width = (min(size, max(1, round(side * factor))) for side in self.shape)
+        height, width = self.shape_at(size)
         if (height, width) not in self._resized:
             self._resized[height, width] = Photo(resize(self.pixels, (height, width)))
         return self._resized[height, width]

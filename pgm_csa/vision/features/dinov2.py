@@ -83,9 +83,7 @@ class Dinov2(Features):
 
         by_grid, results = defaultdict(list), {}
         for index, photo in enumerate(photos):
-            factor = (self.patches / photo.size) ** 0.5
-            grid = tuple(min(self.patches, max(1, round(side * factor))) for side in photo.shape)
-            by_grid[grid].append(index)
+            by_grid[photo.shape_at(self.patches)].append(index)
         for (rows, columns), indices in by_grid.items():
             shape = rows * network.config.patch_size, columns * network.config.patch_size
             pixels = np.array([resize(photos[index].three_bands, shape) for index in indices])
